@@ -1,0 +1,74 @@
+use core::fmt;
+
+use crate::Key;
+use crate::hierarchy::Hierarchy;
+use crate::lists::Lists;
+use crate::storage::Storage;
+
+/// A timing wheel for up to `N` timers, with no allocator.
+///
+/// It takes under 1 KB, plus at most 24 bytes for each timer beside its value. `N` is at most
+/// 65,000, which the compiler checks. To save memory it keeps no minimum for each bucket: in
+/// looking for the next deadline it reads up to eight timers of one bucket instead.
+///
+/// ```
+/// use tickwheel_core::FixedWheel;
+///
+/// let mut wheel = const { FixedWheel::<char, 1>::new() };
+/// assert!(wheel.try_insert(10, 'a').is_ok());
+/// assert_eq!(wheel.try_insert(20, 'b'), Err('b'));
+/// assert_eq!(wheel.pop_expired(10).unwrap().value, 'a');
+/// ```
+pub struct FixedWheel<T, const N: usize> {
+    pub(crate) hierarchy: Hierarchy<Lists<T, N>>,
+}
+
+impl<T, const N: usize> FixedWheel<T, N> {
+    /// An empty wheel at time zero.
+    pub const fn new() -> Self {
+        Self {
+            hierarchy: Hierarchy::new(Lists::new()),
+        }
+    }
+
+    /// Adds a timer in O(1), or hands the value back if all `N` are in use. With `None` the timer
+    /// is kept, but not armed.
+    pub fn try_insert(&mut self, at: impl Into<Option<u64>>, value: T) -> Result<Key, T> {
+        let Some(index) = self.hierarchy.storage.vacant_index() else {
+            return Err(value);
+        };
+        let store = |storage: &mut Lists<T, N>, entry| storage.occupy(index, entry);
+        Ok(self.hierarchy.insert(index, at.into(), value, store))
+    }
+
+    crate::api::common_methods!();
+
+    /// The number of timers, armed or not.
+    pub fn len(&self) -> usize {
+        self.hierarchy.storage.len()
+    }
+
+    /// Every timer's key and value, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
+        (0..N as u32).filter_map(|index| {
+            let entry = self.hierarchy.storage.get(index)?;
+            Some((entry.key(index), &entry.value))
+        })
+    }
+}
+
+impl<T, const N: usize> Default for FixedWheel<T, N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T, const N: usize> fmt::Debug for FixedWheel<T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FixedWheel")
+            .field("len", &self.len())
+            .field("capacity", &N)
+            .field("next_wake", &self.next_wake())
+            .finish()
+    }
+}

@@ -1,0 +1,218 @@
+//! The wheel algorithm, over any [`Storage`].
+//!
+//! A deadline is read as digits. It is filed at the level of the highest digit in which it differs
+//! from the cursor, in the slot named by that digit. Buckets are numbered level by level, so a lower
+//! number always covers earlier times. The cursor moves only into the first occupied bucket, which
+//! is then drained: each of its timers expires or is filed again. That second filing is also what
+//! completes a move to a later time, which until then only changed `Entry::when`.
+
+use core::num::NonZeroU32;
+
+use crate::occupancy::Occupancy;
+use crate::storage::{Entry, Storage, UNARMED};
+use crate::{Expired, Key, OutOfBudget, StaleKey};
+
+pub(crate) struct Hierarchy<S> {
+    pub storage: S,
+    pub occupied: Occupancy,
+    /// What buckets are relative to. Only timers that were overdue when set are before it.
+    pub cursor: u64,
+    /// The latest time given; never before the cursor.
+    pub now: u64,
+    /// The bucket that the cursor has entered, until it is empty. Nothing else may expire first.
+    pub draining: Option<usize>,
+    /// Counts inserts across the whole wheel, so that freed memory can't revive an old key.
+    pub inserts: u32,
+}
+
+impl<S: Storage> Hierarchy<S> {
+    const SLOTS: usize = 1 << S::DIGIT_BITS;
+
+    pub const fn new(storage: S) -> Self {
+        Self {
+            storage,
+            occupied: Occupancy::EMPTY,
+            cursor: 0,
+            now: 0,
+            draining: None,
+            inserts: 0,
+        }
+    }
+
+    /// Inserts at `index`, which `store` must fill with the entry that it is given.
+    #[inline]
+    pub fn insert(
+        &mut self,
+        index: u32,
+        at: Option<u64>,
+        value: S::Value,
+        store: impl FnOnce(&mut S, Entry<S::Value>),
+    ) -> Key {
+        let stamp = NonZeroU32::new(self.inserts.wrapping_add(1)).unwrap_or(NonZeroU32::MIN);
+        self.inserts = stamp.get();
+        let entry = Entry {
+            when: at.unwrap_or(0),
+            stamp,
+            place: at.map_or(UNARMED, |when| self.link(index, when)),
+            value,
+        };
+        store(&mut self.storage, entry);
+        Key { index, stamp }
+    }
+
+    #[inline]
+    pub fn entry(&self, key: Key) -> Option<&Entry<S::Value>> {
+        let entry = self.storage.get(key.index)?;
+        (entry.stamp == key.stamp).then_some(entry)
+    }
+
+    #[inline]
+    pub fn entry_mut(&mut self, key: Key) -> Option<&mut Entry<S::Value>> {
+        let entry = self.storage.get_mut(key.index)?;
+        (entry.stamp == key.stamp).then_some(entry)
+    }
+
+    #[inline]
+    pub fn reschedule(&mut self, key: Key, at: Option<u64>) -> Result<(), StaleKey> {
+        let entry = self.entry_mut(key).ok_or(StaleKey)?;
+        let place = entry.place;
+        match at {
+            Some(when) if when >= entry.when && place != UNARMED => entry.when = when,
+            _ => self.refile(key.index, place, at),
+        }
+        Ok(())
+    }
+
+    fn refile(&mut self, index: u32, old_place: u32, at: Option<u64>) {
+        let place = match at {
+            Some(when) if old_place != UNARMED && self.storage.can_stay(old_place, when) => {
+                old_place
+            }
+            _ => {
+                self.unlink(old_place);
+                at.map_or(UNARMED, |when| self.link(index, when))
+            }
+        };
+        let entry = self.live(index);
+        entry.place = place;
+        entry.when = at.unwrap_or(0);
+    }
+
+    #[inline]
+    pub fn remove(&mut self, key: Key) -> Option<S::Value> {
+        self.unlink(self.entry(key)?.place);
+        Some(self.storage.release(key.index).value)
+    }
+
+    /// Forgets every bucket; the caller empties the storage. Time and stamps carry on.
+    pub fn forget_buckets(&mut self) {
+        self.occupied = Occupancy::EMPTY;
+        self.draining = None;
+    }
+
+    #[inline]
+    pub fn next_wake(&self) -> Option<u64> {
+        let first = self.floor(self.occupied.first()?);
+        Some(self.draining.map_or(first, |b| first.min(self.floor(b))))
+    }
+
+    #[inline]
+    pub fn pop_expired(
+        &mut self,
+        now: u64,
+        mut may_touch: impl FnMut() -> bool,
+    ) -> Result<Option<Expired<S::Value>>, OutOfBudget> {
+        self.now = self.now.max(now);
+        while let Some(bucket) = self.draining.or_else(|| self.enter_due_bucket()) {
+            if !may_touch() {
+                return Err(OutOfBudget);
+            }
+            let (index, emptied) = self.storage.pop(bucket);
+            if emptied {
+                self.vacate(bucket);
+            }
+            let when = self.live(index).when;
+            if when <= self.cursor {
+                let Entry { stamp, value, .. } = self.storage.release(index);
+                let key = Key { index, stamp };
+                return Ok(Some(Expired { key, when, value }));
+            }
+            self.live(index).place = self.link(index, when);
+        }
+        Ok(None)
+    }
+
+    /// Moves the cursor as far as it may go, and returns the bucket that it entered, if any.
+    #[inline]
+    fn enter_due_bucket(&mut self) -> Option<usize> {
+        let Some(bucket) = self.occupied.first() else {
+            self.cursor = self.now;
+            return None;
+        };
+        let floor = self.floor(bucket);
+        if floor <= self.now {
+            // Going straight to the earliest deadline skips the levels in between.
+            self.cursor = self.cursor.max(floor);
+            self.draining = Some(bucket);
+        } else if self.now < self.span(bucket).0 {
+            self.cursor = self.now;
+        }
+        self.draining
+    }
+
+    /// A time no later than the bucket's end or any deadline in it.
+    #[inline]
+    pub fn floor(&self, bucket: usize) -> u64 {
+        let (first, last) = self.span(bucket);
+        match self.storage.earliest(bucket) {
+            Some(earliest) => earliest.min(last),
+            // Overdue timers are filed at the cursor, whatever their deadline.
+            None if first <= self.cursor => 0,
+            None => first,
+        }
+    }
+
+    /// The first and last tick that a bucket covers.
+    #[inline]
+    pub fn span(&self, bucket: usize) -> (u64, u64) {
+        let shift = (bucket / Self::SLOTS) as u32 * S::DIGIT_BITS;
+        let higher_digits = (self.cursor >> shift) & !(Self::SLOTS as u64 - 1);
+        let first = (higher_digits | (bucket % Self::SLOTS) as u64) << shift;
+        (first, first | ((1 << shift) - 1))
+    }
+
+    #[inline]
+    fn link(&mut self, index: u32, when: u64) -> u32 {
+        let filed = when.max(self.cursor);
+        let level = ((filed ^ self.cursor) | 1).ilog2() / S::DIGIT_BITS;
+        let slot = (filed >> (level * S::DIGIT_BITS)) as usize % Self::SLOTS;
+        let bucket = level as usize * Self::SLOTS + slot;
+        self.occupied.insert(bucket);
+        self.storage.link(bucket, index, when)
+    }
+
+    #[inline]
+    fn unlink(&mut self, place: u32) {
+        if place != UNARMED {
+            if let Some(bucket) = self.storage.unlink(place) {
+                self.vacate(bucket);
+            }
+        }
+    }
+
+    #[inline]
+    fn vacate(&mut self, bucket: usize) {
+        self.occupied.remove(bucket);
+        if self.draining == Some(bucket) {
+            self.draining = None;
+        }
+    }
+
+    #[inline]
+    fn live(&mut self, index: u32) -> &mut Entry<S::Value> {
+        match self.storage.get_mut(index) {
+            Some(entry) => entry,
+            None => unreachable!(),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Storage of a fixed size: an array of entries, and buckets that are doubly linked lists.
+//!
+//! A link is an index plus one, and zero is no link, so that an empty wheel is all zeros and a
+//! `static` one takes no flash.
+
+use crate::storage::{Entry, Storage, UNARMED};
+
+const DIGIT_BITS: u32 = 4;
+const BUCKETS: usize = (u64::BITS.div_ceil(DIGIT_BITS) as usize) << DIGIT_BITS;
+const NONE: u16 = 0;
+
+/// The first entry of a list links back to `FIRST_BUCKET + bucket`.
+const FIRST_BUCKET: u16 = 65_001;
+
+/// The longest list that `earliest` reads, which keeps every operation O(1).
+const SCAN_LIMIT: usize = 8;
+
+enum Slot<T> {
+    Vacant { next: u16 },
+    Occupied(Entry<T>),
+}
+
+/// What an [`Entry::place`] holds here.
+struct Links {
+    previous: u16,
+    next: u16,
+}
+
+impl Links {
+    fn from_place(place: u32) -> Self {
+        Self {
+            previous: (place >> 16) as u16,
+            next: place as u16,
+        }
+    }
+
+    fn to_place(&self) -> u32 {
+        (u32::from(self.previous) << 16) | u32::from(self.next)
+    }
+}
+
+pub(crate) struct Lists<T, const N: usize> {
+    slots: [Slot<T>; N],
+    heads: [u16; BUCKETS],
+    free: u16,
+    len: u16,
+}
+
+impl<T, const N: usize> Lists<T, N> {
+    pub const fn new() -> Self {
+        const {
+            assert!(
+                N < FIRST_BUCKET as usize,
+                "a FixedWheel holds at most 65,000 timers"
+            );
+        }
+        Self {
+            slots: [const { Slot::Vacant { next: NONE } }; N],
+            heads: [NONE; BUCKETS],
+            free: NONE,
+            len: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len.into()
+    }
+
+    pub fn vacant_index(&self) -> Option<u32> {
+        match self.free {
+            // With no freed slot, the occupied ones are exactly the first `len`.
+            NONE => (self.len() < N).then_some(self.len.into()),
+            link => Some(u32::from(link) - 1),
+        }
+    }
+
+    /// Fills the slot that `vacant_index` named.
+    pub fn occupy(&mut self, index: u32, entry: Entry<T>) {
+        let slot = core::mem::replace(&mut self.slots[index as usize], Slot::Occupied(entry));
+        if let Slot::Vacant { next } = slot {
+            self.free = next;
+        }
+        self.len += 1;
+    }
+
+    pub fn clear(&mut self) {
+        self.heads.fill(NONE);
+        // Disarm first, so that a value whose drop panics leaves no entry linked to a lost list.
+        for slot in &mut self.slots {
+            if let Slot::Occupied(entry) = slot {
+                entry.place = UNARMED;
+            }
+        }
+        for index in 0..N as u32 {
+            if self.get(index).is_some() {
+                self.release(index);
+            }
+        }
+    }
+
+    fn linked(&self, link: u16) -> Option<&Entry<T>> {
+        self.get(u32::from(link).wrapping_sub(1))
+    }
+
+    fn relink(&mut self, link: u16, change: impl FnOnce(&mut Links)) {
+        if let Some(entry) = self.get_mut(u32::from(link).wrapping_sub(1)) {
+            let mut links = Links::from_place(entry.place);
+            change(&mut links);
+            entry.place = links.to_place();
+        }
+    }
+}
+
+impl<T, const N: usize> Storage for Lists<T, N> {
+    type Value = T;
+
+    const DIGIT_BITS: u32 = DIGIT_BITS;
+
+    fn get(&self, index: u32) -> Option<&Entry<T>> {
+        match self.slots.get(index as usize)? {
+            Slot::Occupied(entry) => Some(entry),
+            Slot::Vacant { .. } => None,
+        }
+    }
+
+    fn get_mut(&mut self, index: u32) -> Option<&mut Entry<T>> {
+        match self.slots.get_mut(index as usize)? {
+            Slot::Occupied(entry) => Some(entry),
+            Slot::Vacant { .. } => None,
+        }
+    }
+
+    fn release(&mut self, index: u32) -> Entry<T> {
+        let vacant = Slot::Vacant { next: self.free };
+        self.free = index as u16 + 1;
+        self.len -= 1;
+        match core::mem::replace(&mut self.slots[index as usize], vacant) {
+            Slot::Occupied(entry) => entry,
+            Slot::Vacant { .. } => unreachable!(),
+        }
+    }
+
+    fn link(&mut self, bucket: usize, index: u32, _when: u64) -> u32 {
+        let link = index as u16 + 1;
+        let next = core::mem::replace(&mut self.heads[bucket], link);
+        self.relink(next, |links| links.previous = link);
+        let previous = FIRST_BUCKET + bucket as u16;
+        Links { previous, next }.to_place()
+    }
+
+    fn unlink(&mut self, place: u32) -> Option<usize> {
+        let Links { previous, next } = Links::from_place(place);
+        self.relink(next, |links| links.previous = previous);
+        let Some(bucket) = previous.checked_sub(FIRST_BUCKET).map(usize::from) else {
+            self.relink(previous, |links| links.next = next);
+            return None;
+        };
+        self.heads[bucket] = next;
+        (next == NONE).then_some(bucket)
+    }
+
+    fn pop(&mut self, bucket: usize) -> (u32, bool) {
+        let head = self.heads[bucket];
+        let Some(entry) = self.linked(head) else {
+            unreachable!()
+        };
+        (u32::from(head) - 1, self.unlink(entry.place).is_some())
+    }
+
+    fn earliest(&self, bucket: usize) -> Option<u64> {
+        let mut earliest = u64::MAX;
+        let mut link = self.heads[bucket];
+        for _ in 0..SCAN_LIMIT {
+            let Some(entry) = self.linked(link) else {
+                break;
+            };
+            earliest = earliest.min(entry.when);
+            link = Links::from_place(entry.place).next;
+        }
+        (link == NONE).then_some(earliest)
+    }
+
+    fn can_stay(&self, _place: u32, _when: u64) -> bool {
+        false
+    }
+
+    #[cfg(all(test, feature = "alloc"))]
+    fn audit(&self, bucket: usize) -> std::vec::Vec<u32> {
+        let mut indices = std::vec::Vec::new();
+        let (mut previous, mut link) = (FIRST_BUCKET + bucket as u16, self.heads[bucket]);
+        while link != NONE {
+            let links = Links::from_place(self.linked(link).unwrap().place);
+            assert_eq!(links.previous, previous);
+            indices.push(u32::from(link) - 1);
+            (previous, link) = (link, links.next);
+        }
+        indices
+    }
+}

@@ -1,0 +1,105 @@
+use core::fmt;
+
+use crate::Key;
+use crate::chunks::Chunks;
+use crate::hierarchy::Hierarchy;
+
+/// A timing wheel that grows as needed.
+///
+/// ```
+/// use tickwheel_core::Wheel;
+///
+/// let mut wheel = Wheel::new();
+/// let first = wheel.insert(10, "first");
+/// wheel.insert(20, "second");
+/// wheel.reschedule(first, 30)?;
+///
+/// let mut order = Vec::new();
+/// while let Some(now) = wheel.next_wake() {
+///     // An event loop would sleep until `now` here.
+///     while let Some(expired) = wheel.pop_expired(now) {
+///         order.push((expired.when, expired.value));
+///     }
+/// }
+/// assert_eq!(order, [(20, "second"), (30, "first")]);
+/// # Ok::<(), tickwheel_core::StaleKey>(())
+/// ```
+pub struct Wheel<T> {
+    pub(crate) hierarchy: Hierarchy<Chunks<T>>,
+}
+
+impl<T> Wheel<T> {
+    /// An empty wheel at time zero. It allocates nothing yet.
+    pub const fn new() -> Self {
+        Self {
+            hierarchy: Hierarchy::new(Chunks::new()),
+        }
+    }
+
+    /// An empty wheel, after [`reserve(n)`](Self::reserve).
+    pub fn with_capacity(n: usize) -> Self {
+        let mut wheel = Self::new();
+        wheel.reserve(n);
+        wheel
+    }
+
+    /// Adds a timer, in O(1) apart from growth. With `None` it is kept, but not armed.
+    ///
+    /// # Panics
+    ///
+    /// If the wheel already holds about 2<sup>32</sup> timers.
+    #[inline]
+    pub fn insert(&mut self, at: impl Into<Option<u64>>, value: T) -> Key {
+        let index = self.hierarchy.storage.vacant_index();
+        self.hierarchy
+            .insert(index, at.into(), value, |storage, entry| {
+                storage.entries.insert(entry);
+            })
+    }
+
+    crate::api::common_methods!();
+
+    /// The number of timers, armed or not.
+    pub fn len(&self) -> usize {
+        self.hierarchy.storage.entries.len()
+    }
+
+    /// Every timer's key and value, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
+        let entries = self.hierarchy.storage.entries.iter();
+        entries.map(|(index, entry)| (entry.key(index as u32), &entry.value))
+    }
+
+    /// Empties the wheel in O(1), handing its values and its memory to the iterator.
+    pub fn take_all(&mut self) -> impl Iterator<Item = T> + use<T> {
+        self.hierarchy.forget_buckets();
+        let storage = core::mem::replace(&mut self.hierarchy.storage, Chunks::new());
+        storage.entries.into_iter().map(|(_, entry)| entry.value)
+    }
+
+    /// Makes room for `additional` more timers, whatever their deadlines, so that no operation
+    /// allocates until there are more. A request too large to meet is ignored.
+    pub fn reserve(&mut self, additional: usize) {
+        self.hierarchy.storage.reserve(additional);
+    }
+
+    /// Gives back spare memory, in O(n). Keys stay valid, so the room below the highest one stays.
+    pub fn shrink_to_fit(&mut self) {
+        self.hierarchy.storage.shrink_to_fit();
+    }
+}
+
+impl<T> Default for Wheel<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> fmt::Debug for Wheel<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wheel")
+            .field("len", &self.len())
+            .field("next_wake", &self.next_wake())
+            .finish()
+    }
+}
