@@ -1,0 +1,163 @@
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::shared::{SUSPENDED, Shared};
+use crate::entry::Target;
+use crate::sync::{AcqRel, Acquire};
+use crate::{Instant, IntoDeadline, RescheduleError, Timer};
+
+/// The live handle on one block's deadline, from [`scope`](crate::scope) or
+/// [`Timeout::deadline`](crate::Timeout::deadline). It works from any thread, and may outlive the
+/// block.
+///
+/// ```
+/// use std::{future::pending, time::Duration};
+/// use tickwheel::RescheduleError;
+///
+/// # tickwheel::ManualClock::new().block_on(async {
+/// let block = tickwheel::timeout(None, pending::<()>());
+/// let deadline = block.deadline();
+/// deadline.reschedule_in(Duration::from_secs(3)).unwrap();
+/// assert_eq!(deadline.remaining(), Some(Duration::from_secs(3)));
+///
+/// assert!(block.await.is_err());
+/// assert!(deadline.expired());
+/// assert_eq!(deadline.reschedule(None), Err(RescheduleError::Expired));
+/// # });
+/// ```
+#[derive(Clone)]
+pub struct Deadline(pub(crate) Arc<Shared>);
+
+// Every change is one atomic step, or is made under a lock where nothing can panic.
+impl UnwindSafe for Shared {}
+impl RefUnwindSafe for Shared {}
+
+impl Deadline {
+    /// The deadline as it was given; `None` if there is none, or it is suspended. Once the block has
+    /// ended, it is the last one that the block had.
+    pub fn when(&self) -> Option<Instant> {
+        self.0.when()
+    }
+
+    /// The time until the deadline, zero if it has passed; `None` if there is none.
+    pub fn remaining(&self) -> Option<Duration> {
+        Some(self.when()? - self.timer().now())
+    }
+
+    /// Moves the deadline, or removes it with `None`. `Ok` means that the old one won't expire.
+    ///
+    /// It fails only once the block has ended, so never inside the block. A later time takes no
+    /// lock.
+    #[doc(alias = "reset")]
+    #[inline]
+    pub fn reschedule(&self, when: impl IntoDeadline) -> Result<(), RescheduleError> {
+        self.set(Target::at(when))
+    }
+
+    /// [`reschedule`](Self::reschedule) to `limit` from now.
+    #[inline]
+    pub fn reschedule_in(&self, limit: impl Into<Option<Duration>>) -> Result<(), RescheduleError> {
+        self.set(Target::after(self.timer(), limit.into()))
+    }
+
+    /// Whether this block's own deadline ended it. It reads no clock, and never changes back.
+    pub fn expired(&self) -> bool {
+        self.0.ending() == Some(RescheduleError::Expired)
+    }
+
+    /// Removes the deadline until the guard is dropped, which gives back the time that was left,
+    /// unless a deadline was set meanwhile. If guards overlap, the last to go gives it back.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let second = Duration::from_secs(1);
+    /// let left = tickwheel::scope(second, async |deadline| {
+    ///     let guard = deadline.suspend().unwrap();
+    ///     tickwheel::sleep(60 * second).await;
+    ///     drop(guard);
+    ///     deadline.remaining()
+    /// });
+    /// assert_eq!(left.await, Ok(Some(second)));
+    /// # });
+    /// ```
+    pub fn suspend(&self) -> Result<Suspension, RescheduleError> {
+        let now = self.timer().now();
+        let mut current = self.0.suspensions.lock();
+        let old = self.0.swap(SUSPENDED)?;
+        if old != SUSPENDED {
+            *current = Suspensions {
+                round: current.round + 1,
+                guards: 0,
+                left: Instant::finite(old).map(|when| when - now),
+            };
+        }
+        current.guards += 1;
+        let round = current.round;
+        drop(current);
+        self.0.moved(old, SUSPENDED);
+        let deadline = self.clone();
+        Ok(Suspension { deadline, round })
+    }
+
+    #[inline]
+    fn timer(&self) -> &Timer {
+        &self.0.entry.timer
+    }
+
+    #[inline]
+    fn set(&self, target: Target) -> Result<(), RescheduleError> {
+        self.0.entry.set_far(target.far);
+        let old = self.0.swap(target.when)?;
+        self.0.moved(old, target.when);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Deadline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deadline")
+            .field("when", &self.when())
+            .field("ended", &self.0.ending())
+            .finish()
+    }
+}
+
+/// The guards that took away one and the same deadline.
+#[derive(Default)]
+pub(super) struct Suspensions {
+    round: u64,
+    guards: usize,
+    left: Option<Duration>,
+}
+
+/// The guard from [`Deadline::suspend`].
+#[derive(Debug)]
+#[must_use = "the deadline runs again as soon as this is dropped"]
+pub struct Suspension {
+    deadline: Deadline,
+    round: u64,
+}
+
+impl Drop for Suspension {
+    fn drop(&mut self) {
+        let now = self.deadline.timer().now();
+        let shared = &self.deadline.0;
+        let mut current = shared.suspensions.lock();
+        if current.round != self.round {
+            return;
+        }
+        current.guards -= 1;
+        let when = Target::at(current.left.map(|left| now + left)).when;
+        let state = &shared.entry.when;
+        if current.guards == 0 && (state.compare_exchange(SUSPENDED, when, AcqRel, Acquire)).is_ok()
+        {
+            drop(current);
+            shared.entry.set_far(false);
+            shared.moved(SUSPENDED, when);
+        }
+    }
+}

@@ -1,0 +1,21 @@
+use crate::Instant;
+
+/// Where a [`Driver`](super::Driver) gets the time.
+///
+/// It is read from any thread, and must not panic. It may stand still or jump. If it steps back,
+/// its timer stays at or above the time of the driver's last turn until the clock catches up.
+pub trait Clock: Send + Sync + 'static {
+    /// The time now.
+    fn now(&self) -> Instant;
+}
+
+/// The monotonic clock behind [`std::time::Instant`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    #[inline]
+    fn now(&self) -> Instant {
+        Instant::system_now()
+    }
+}

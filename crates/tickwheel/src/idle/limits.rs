@@ -1,0 +1,161 @@
+use std::time::Duration;
+
+use crate::block::IdleLimits;
+use crate::entry::Target;
+use crate::instant::NEVER;
+use crate::into_deadline::ticks;
+use crate::{Deadline, Elapsed, ElapsedKind, IdleIo, IdleStream, Instant, IntoDeadline};
+use crate::{Timeout, Timer, Watchdog, context};
+
+/// An idle window and an optional total, from [`idle`](crate::idle). It is only a recipe: each
+/// wrapper or scope made from it has limits of its own, which start then.
+///
+/// ```
+/// use std::time::Duration;
+/// use futures::StreamExt;
+///
+/// # tickwheel::ManualClock::new().block_on(async {
+/// let limits = tickwheel::idle(Duration::from_millis(200)).total(Duration::from_secs(1));
+/// let trickle = tickwheel::interval(Duration::from_millis(150));
+///
+/// let items: Vec<_> = limits.stream(trickle).collect().await;
+/// let error = items.last().unwrap().as_ref().unwrap_err();
+/// assert_eq!(error.to_string(), "total limit of 1s reached");
+/// # });
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "limits do nothing until they are put on a stream, a socket or a scope"]
+pub struct Idle {
+    pub(super) timer: Timer,
+    pub(super) window: Option<Duration>,
+    total: Option<Duration>,
+    total_at: Option<Instant>,
+}
+
+impl Idle {
+    pub(crate) fn new(timer: Timer, window: Option<Duration>) -> Idle {
+        Idle {
+            timer,
+            window,
+            total: None,
+            total_at: None,
+        }
+    }
+
+    /// Adds a limit on the whole, however lively it is. `None` removes it.
+    pub fn total(self, limit: impl Into<Option<Duration>>) -> Idle {
+        let total = limit.into();
+        Idle { total, ..self }
+    }
+
+    /// Adds a deadline for the whole. If there is a [`total`](Self::total) too, the earlier applies.
+    pub fn total_at(self, when: impl IntoDeadline) -> Idle {
+        let total_at = Instant::finite(ticks(when));
+        Idle { total_at, ..self }
+    }
+
+    /// Puts the limits on a `Stream`.
+    pub fn stream<S>(&self, stream: S) -> IdleStream<S> {
+        IdleStream::new(stream, self.watchdog())
+    }
+
+    /// Puts the limits on a reader or writer of futures-io's. `tickwheel-tokio` has the same for
+    /// tokio's traits.
+    pub fn io<T>(&self, io: T) -> IdleIo<T> {
+        IdleIo::new(io, self.watchdog())
+    }
+
+    /// The mechanism under the wrappers, to write another.
+    pub fn watchdog(&self) -> Watchdog {
+        Watchdog::new(self)
+    }
+
+    /// A block that expires when it hasn't been [touched](Activity::touch) for a window.
+    ///
+    /// The first window starts now. Unlike a wrapper's, it runs whatever the body is waiting for.
+    /// The block's deadline is the total: [`current_deadline`](crate::current_deadline) includes
+    /// that, and not the window.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let second = Duration::from_secs(1);
+    /// let session = tickwheel::idle(2 * second).scope(async |activity| {
+    ///     for _heartbeat in 0..10 {
+    ///         tickwheel::sleep(second).await;
+    ///         activity.touch();
+    ///     }
+    /// });
+    /// assert_eq!(session.await, Ok(()));
+    /// # });
+    /// ```
+    pub fn scope<F: Future>(&self, body: impl FnOnce(Activity) -> F) -> Timeout<F> {
+        let timer = self.timer.local();
+        let total = self.start_total();
+        let limits = IdleLimits::new(timer.clone(), self.window, total.elapsed());
+        let target = Target::at(Instant::from_nanos(total.when));
+        Timeout::scope(target, timer, Some(limits), |total| body(Activity(total)))
+    }
+
+    pub(super) fn start_total(&self) -> Total {
+        let (relative, absolute) = (
+            Total::after(&self.timer, self.total),
+            Total::at(self.total_at),
+        );
+        std::cmp::min_by_key(relative, absolute, |total| total.when)
+    }
+}
+
+/// A total that has started.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Total {
+    pub when: u64,
+    limit: Option<Duration>,
+}
+
+impl Total {
+    pub fn after(timer: &Timer, limit: Option<Duration>) -> Total {
+        let when = Target::after(timer, limit).when;
+        Total { when, limit }
+    }
+
+    pub fn at(when: impl IntoDeadline) -> Total {
+        let when = ticks(when);
+        Total { when, limit: None }
+    }
+
+    #[inline]
+    pub fn is_due(&self, timer: &Timer) -> bool {
+        self.when < NEVER && self.when <= timer.now().as_nanos()
+    }
+
+    pub fn elapsed(&self) -> Elapsed {
+        Elapsed::new(self.when, ElapsedKind::Total, self.limit)
+    }
+}
+
+/// The handle that keeps an [idle scope](Idle::scope) alive. It works from any thread.
+#[derive(Clone, Debug)]
+pub struct Activity(Deadline);
+
+impl Activity {
+    /// Starts the idle window again. After the scope has ended it does nothing.
+    ///
+    /// Inside its own block it only sets a flag, and the window starts when the block next waits.
+    /// From elsewhere it reads the clock.
+    #[inline]
+    pub fn touch(&self) {
+        let block = &self.0.0;
+        match context::is_inside(block) {
+            true => block.touch_inside(),
+            false => block.touch_outside(),
+        }
+    }
+
+    /// The handle on the scope's total. It counts as [expired](Deadline::expired) whichever limit
+    /// ended the scope.
+    pub fn deadline(&self) -> &Deadline {
+        &self.0
+    }
+}

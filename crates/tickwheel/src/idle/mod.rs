@@ -1,0 +1,12 @@
+//! Limits on silence.
+
+mod accessors;
+mod io;
+mod limits;
+mod stream;
+mod watchdog;
+
+pub use io::IdleIo;
+pub use limits::{Activity, Idle};
+pub use stream::IdleStream;
+pub use watchdog::{Direction, Watchdog};
