@@ -1,0 +1,9 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod binding;
+mod io;
+mod lookup;
+
+pub use io::{IdleExt, IdleIo};
+pub use lookup::{NoTimer, install, timer, try_timer};
