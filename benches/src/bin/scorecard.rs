@@ -1,0 +1,129 @@
+//! Measures tickwheel beside its peers, and prints each ratio beside its target.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::Parser;
+use comfy_table::{Table, presets};
+use lab::figures::{self, Row};
+use lab::plot::{self, Bar, rounded};
+
+/// Measures tickwheel beside its peers, and prints each ratio beside its target.
+#[derive(Parser)]
+#[command(name = "scorecard")]
+struct Flags {
+    /// Run only the rows whose names contain one of these
+    rows: Vec<String>,
+    /// How often the sides of a row take turns; each figure is the median
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
+    samples: u8,
+    /// Also draw the ratios of the rows that are timed in nanoseconds
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+}
+
+/// Bars are cut off at this ratio.
+const LONGEST_BAR: f64 = 10.0;
+
+struct Score {
+    row: Row,
+    /// By probe.
+    medians: Vec<f64>,
+    best_peer: usize,
+}
+
+impl Score {
+    fn measure(row: Row, samples: u8) -> Score {
+        eprintln!("{}", row.name);
+        let mut columns = vec![Vec::new(); row.probes.len()];
+        for _ in 0..samples {
+            for (column, probe) in columns.iter_mut().zip(&row.probes) {
+                column.push((probe.measure)());
+            }
+        }
+        let median = |mut column: Vec<f64>| {
+            column.sort_by(f64::total_cmp);
+            column[column.len() / 2]
+        };
+        let medians: Vec<f64> = columns.into_iter().map(median).collect();
+        let is_peer = |name: &str| !name.starts_with("tickwheel") && !name.starts_with('(');
+        let peers = (0..medians.len()).filter(|&probe| is_peer(row.probes[probe].name));
+        let best_peer = peers.min_by(|&a, &b| medians[a].total_cmp(&medians[b]));
+        Score {
+            best_peer: best_peer.expect("every row has a peer"),
+            row,
+            medians,
+        }
+    }
+
+    fn ratio(&self) -> f64 {
+        let (ours, peer) = (self.medians[0], self.medians[self.best_peer]);
+        if ours == peer { 1.0 } else { peer / ours }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        let named = |probe: usize| {
+            let figure = rounded(self.medians[probe]);
+            format!("{} {figure}", self.row.probes[probe].name)
+        };
+        let others = (1..self.medians.len()).filter(|&probe| probe != self.best_peer);
+        let target = self.row.target.map(|target| match self.ratio() >= target {
+            true => format!("{target}x"),
+            false => format!("{target}x, **missed**"),
+        });
+        [
+            self.row.name.clone(),
+            format!("{} {}", rounded(self.medians[0]), self.row.unit),
+            named(self.best_peer),
+            format!("{}x", rounded(self.ratio())),
+            target.unwrap_or_default(),
+            others.map(named).collect::<Vec<_>>().join("; "),
+        ]
+    }
+
+    fn bar(&self) -> Bar {
+        let peer = self.row.probes[self.best_peer].name;
+        Bar {
+            label: self.row.name.clone(),
+            value: self.ratio(),
+            note: format!("{}x {peer}", rounded(self.ratio())),
+            stands_out: self.ratio() >= 1.0,
+        }
+    }
+}
+
+fn main() -> anyhow::Result<()> {
+    let flags = Flags::parse();
+    let mut rows = figures::all();
+    for part in &flags.rows {
+        let is_known = rows.iter().any(|row| row.name.contains(part));
+        ensure!(is_known, "no row's name contains {part:?}");
+    }
+    let is_chosen = |row: &Row| flags.rows.iter().any(|part| row.name.contains(part));
+    rows.retain(|row| flags.rows.is_empty() || is_chosen(row));
+    let measure = |row| Score::measure(row, flags.samples);
+    let scores: Vec<Score> = rows.into_iter().map(measure).collect();
+
+    let mut table = Table::new();
+    table.load_preset(presets::ASCII_MARKDOWN);
+    table.set_header([
+        "Work",
+        "tickwheel",
+        "Best peer",
+        "Ratio",
+        "Target",
+        "Others",
+    ]);
+    table.add_rows(scores.iter().map(Score::cells));
+    writeln!(std::io::stdout(), "{table}")?;
+
+    if let Some(path) = flags.plot {
+        let timed = scores.iter().filter(|score| score.row.unit == "ns");
+        let bars: Vec<Bar> = timed.map(Score::bar).collect();
+        let title = "tickwheel's speed over its best peer's (grey: slower; bars end at 10x)";
+        std::fs::write(&path, plot::bars(title, &bars, LONGEST_BAR)?)
+            .with_context(|| format!("could not write {}", path.display()))?;
+    }
+    Ok(())
+}

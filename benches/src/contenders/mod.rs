@@ -1,0 +1,61 @@
+//! The timers that the lab knows.
+
+mod collections;
+mod queues;
+mod sleeps;
+mod wheels;
+
+use std::time::{Duration, Instant};
+
+use crate::Entrant;
+
+/// Every contender. Add yours here.
+pub const ALL: &[Entrant] = &[
+    WHEEL,
+    TIMER_QUEUE,
+    NEXUS,
+    BTREE,
+    HEAP,
+    SLEEP,
+    TOKIO,
+    SMOL_SLEEP,
+    ASYNC_IO,
+    FUTURES_TIMER,
+    QUEUE,
+    TOKIO_UTIL,
+];
+
+pub(crate) const WHEEL: Entrant = Entrant::of::<wheels::Tickwheel>();
+pub(crate) const TIMER_QUEUE: Entrant = Entrant::of::<wheels::TimerQueue>();
+pub(crate) const NEXUS: Entrant = Entrant::of::<wheels::Nexus>();
+pub(crate) const BTREE: Entrant = Entrant::of::<collections::Tree>();
+pub(crate) const HEAP: Entrant = Entrant::of::<collections::Heap>();
+pub(crate) const SLEEP: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tickwheel<true>>>();
+pub(crate) const SMOL_SLEEP: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tickwheel<false>>>();
+pub(crate) const TOKIO: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tokio>>();
+pub(crate) const ASYNC_IO: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::AsyncIo>>();
+pub(crate) const FUTURES_TIMER: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::FuturesTimer>>();
+pub(crate) const QUEUE: Entrant = Entrant::of::<queues::Tickwheel>();
+pub(crate) const TOKIO_UTIL: Entrant = Entrant::of::<queues::TokioUtil>();
+
+/// Turns the lab's times into instants. It remembers the last, so that a contender that takes
+/// instants doesn't pay for each of a batch's equal deadlines.
+struct Instants {
+    epoch: Instant,
+    last: (u64, Instant),
+}
+
+impl Instants {
+    fn new(epoch: Instant) -> Instants {
+        let last = (0, epoch);
+        Instants { epoch, last }
+    }
+
+    #[inline]
+    fn at(&mut self, nanos: u64) -> Instant {
+        if nanos != self.last.0 {
+            self.last = (nanos, self.epoch + Duration::from_nanos(nanos));
+        }
+        self.last.1
+    }
+}

@@ -1,0 +1,182 @@
+//! One future for each timer, polled when it is armed and whenever it is woken.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Context;
+use std::time::Duration;
+
+use tokio::runtime::EnterGuard;
+
+use super::Instants;
+use crate::runtimes::TOKIO;
+use crate::{Clock, Contender, Setup, Tasks};
+
+/// How one library makes and moves its sleeps.
+pub(super) trait Library: 'static {
+    const NAME: &'static str;
+    type Sleep: Future;
+
+    fn new(setup: &Setup) -> Self;
+    fn sleep(&mut self, when: u64, now: u64) -> Self::Sleep;
+    fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, now: u64);
+}
+
+pub(super) struct Sleeps<L: Library> {
+    /// In one array, so that a sleep that must be pinned costs no pointer more than one that needn't.
+    sleeps: Pin<Box<[Option<L::Sleep>]>>,
+    library: L,
+    tasks: Arc<Tasks>,
+    ready_at_once: Vec<usize>,
+    now: u64,
+}
+
+#[inline]
+fn pinned<T>(all: &mut Pin<Box<[T]>>, index: usize) -> Pin<&mut T> {
+    // SAFETY: the slice is pinned, and nothing here moves an element out of it.
+    unsafe { all.as_mut().map_unchecked_mut(|all| &mut all[index]) }
+}
+
+impl<L: Library> Sleeps<L> {
+    #[inline]
+    fn is_ready(&mut self, id: usize) -> bool {
+        let mut cx = Context::from_waker(self.tasks.waker(id));
+        let sleep = pinned(&mut self.sleeps, id).as_pin_mut();
+        sleep.is_some_and(|sleep| sleep.poll(&mut cx).is_ready())
+    }
+}
+
+impl<L: Library> Contender for Sleeps<L> {
+    const NAME: &'static str = L::NAME;
+    const CLOCK: Clock = Clock::Real;
+
+    fn new(setup: Setup) -> Self {
+        Sleeps {
+            sleeps: Box::into_pin((0..setup.timers).map(|_| None).collect()),
+            library: L::new(&setup),
+            tasks: setup.tasks,
+            ready_at_once: Vec::new(),
+            now: 0,
+        }
+    }
+
+    fn arm(&mut self, id: usize, when: u64) {
+        pinned(&mut self.sleeps, id).set(Some(self.library.sleep(when, self.now)));
+        if self.is_ready(id) {
+            self.cancel(id);
+            self.ready_at_once.push(id);
+        }
+    }
+
+    fn reschedule(&mut self, id: usize, when: u64) {
+        let sleep = pinned(&mut self.sleeps, id).as_pin_mut().unwrap();
+        self.library.reschedule(sleep, when, self.now);
+    }
+
+    fn cancel(&mut self, id: usize) {
+        pinned(&mut self.sleeps, id).set(None);
+    }
+
+    fn expire(&mut self, now: u64, fired: &mut Vec<usize>) {
+        self.now = now;
+        self.tasks.take_woken(fired);
+        fired.retain(|&id| self.is_ready(id).then(|| self.cancel(id)).is_some());
+        fired.append(&mut self.ready_at_once);
+    }
+}
+
+pub(super) struct Tickwheel<const ON_TOKIO: bool> {
+    timer: tickwheel::Timer,
+    epoch: tickwheel::Instant,
+}
+
+impl<const ON_TOKIO: bool> Library for Tickwheel<ON_TOKIO> {
+    const NAME: &'static str = match ON_TOKIO {
+        true => "tickwheel-tokio",
+        false => "tickwheel-smol",
+    };
+    type Sleep = tickwheel::Sleep;
+
+    fn new(setup: &Setup) -> Self {
+        let timer = match ON_TOKIO {
+            true => TOKIO.block_on(async { tickwheel_tokio::timer() }),
+            false => tickwheel_smol::timer(),
+        };
+        let epoch = setup.epoch.into();
+        Tickwheel { timer, epoch }
+    }
+
+    fn sleep(&mut self, when: u64, _: u64) -> Self::Sleep {
+        self.timer.sleep_until(after(self.epoch, when))
+    }
+
+    fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, _: u64) {
+        sleep.get_mut().reschedule(after(self.epoch, when));
+    }
+}
+
+#[inline]
+pub(super) fn after(epoch: tickwheel::Instant, nanos: u64) -> tickwheel::Instant {
+    tickwheel::Instant::from_nanos(epoch.as_nanos() + nanos)
+}
+
+pub(super) struct Tokio {
+    instants: Instants,
+    _entered: EnterGuard<'static>,
+}
+
+impl Library for Tokio {
+    const NAME: &'static str = "tokio";
+    type Sleep = tokio::time::Sleep;
+
+    fn new(setup: &Setup) -> Self {
+        let (instants, _entered) = (Instants::new(setup.epoch), TOKIO.enter());
+        Tokio { instants, _entered }
+    }
+
+    fn sleep(&mut self, when: u64, _: u64) -> Self::Sleep {
+        tokio::time::sleep_until(self.instants.at(when).into())
+    }
+
+    fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, _: u64) {
+        sleep.reset(self.instants.at(when).into());
+    }
+}
+
+pub(super) struct AsyncIo(Instants);
+
+impl Library for AsyncIo {
+    const NAME: &'static str = "async-io";
+    type Sleep = async_io::Timer;
+
+    fn new(setup: &Setup) -> Self {
+        AsyncIo(Instants::new(setup.epoch))
+    }
+
+    fn sleep(&mut self, when: u64, _: u64) -> Self::Sleep {
+        async_io::Timer::at(self.0.at(when))
+    }
+
+    fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, _: u64) {
+        sleep.get_mut().set_at(self.0.at(when));
+    }
+}
+
+/// It takes only durations. They count from the last `expire`, to spare it a second clock read.
+pub(super) struct FuturesTimer;
+
+impl Library for FuturesTimer {
+    const NAME: &'static str = "futures-timer";
+    type Sleep = futures_timer::Delay;
+
+    fn new(_: &Setup) -> Self {
+        FuturesTimer
+    }
+
+    fn sleep(&mut self, when: u64, now: u64) -> Self::Sleep {
+        futures_timer::Delay::new(Duration::from_nanos(when.saturating_sub(now)))
+    }
+
+    fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, now: u64) {
+        (sleep.get_mut()).reset(Duration::from_nanos(when.saturating_sub(now)));
+    }
+}

@@ -1,0 +1,129 @@
+//! Bare timing wheels. Each is given its capacity in advance.
+
+use super::Instants;
+use crate::{Clock, Contender, Setup};
+
+pub(super) struct Tickwheel {
+    wheel: tickwheel_core::Wheel<usize>,
+    keys: Vec<Option<tickwheel_core::Key>>,
+}
+
+impl Contender for Tickwheel {
+    const NAME: &'static str = "tickwheel-core";
+    const CLOCK: Clock = Clock::Virtual;
+
+    fn new(setup: Setup) -> Self {
+        let wheel = tickwheel_core::Wheel::with_capacity(setup.timers);
+        let keys = vec![None; setup.timers];
+        Tickwheel { wheel, keys }
+    }
+
+    fn arm(&mut self, id: usize, when: u64) {
+        self.keys[id] = Some(self.wheel.insert(when, id));
+    }
+
+    fn reschedule(&mut self, id: usize, when: u64) {
+        self.wheel.reschedule(self.keys[id].unwrap(), when).unwrap();
+    }
+
+    fn cancel(&mut self, id: usize) {
+        self.wheel.remove(self.keys[id].unwrap());
+    }
+
+    fn expire(&mut self, now: u64, fired: &mut Vec<usize>) {
+        while let Some(expired) = self.wheel.pop_expired(now) {
+            fired.push(expired.value);
+        }
+    }
+}
+
+pub(super) struct TimerQueue {
+    queue: timer_queue::TimerQueue<usize>,
+    /// Not `Option`s, which would be twice the size.
+    timers: Vec<timer_queue::Timer>,
+}
+
+impl Contender for TimerQueue {
+    const NAME: &'static str = "timer-queue";
+    const CLOCK: Clock = Clock::Virtual;
+
+    fn new(setup: Setup) -> Self {
+        let placeholder = timer_queue::TimerQueue::new().insert(0, ());
+        TimerQueue {
+            queue: timer_queue::TimerQueue::with_capacity(setup.timers),
+            timers: vec![placeholder; setup.timers],
+        }
+    }
+
+    fn arm(&mut self, id: usize, when: u64) {
+        self.timers[id] = self.queue.insert(when, id);
+    }
+
+    fn reschedule(&mut self, id: usize, when: u64) {
+        self.queue.reset(self.timers[id], when);
+    }
+
+    fn cancel(&mut self, id: usize) {
+        self.queue.remove(self.timers[id]);
+    }
+
+    fn expire(&mut self, now: u64, fired: &mut Vec<usize>) {
+        while let Some(id) = self.queue.poll(now) {
+            fired.push(id);
+        }
+    }
+}
+
+pub(super) struct Nexus {
+    wheel: nexus_timer::Wheel<usize>,
+    handles: Vec<Option<nexus_timer::TimerHandle<usize>>>,
+    instants: Instants,
+}
+
+const NANOS_PER_TICK: u64 = 1_000_000;
+
+impl Contender for Nexus {
+    const NAME: &'static str = "nexus-timer";
+    const CLOCK: Clock = Clock::Virtual;
+
+    fn new(setup: Setup) -> Self {
+        Nexus {
+            wheel: nexus_timer::Wheel::unbounded(setup.timers, setup.epoch),
+            handles: (0..setup.timers).map(|_| None).collect(),
+            instants: Instants::new(setup.epoch),
+        }
+    }
+
+    fn arm(&mut self, id: usize, when: u64) {
+        if let Some(fired) = self.handles[id].take() {
+            self.wheel.free(fired);
+        }
+        let when = self.instants.at(when * NANOS_PER_TICK);
+        self.handles[id] = Some(self.wheel.schedule(when, id));
+    }
+
+    fn reschedule(&mut self, id: usize, when: u64) {
+        let (handle, when) = (
+            &mut self.handles[id],
+            self.instants.at(when * NANOS_PER_TICK),
+        );
+        *handle = Some(self.wheel.reschedule(handle.take().unwrap(), when));
+    }
+
+    fn cancel(&mut self, id: usize) {
+        self.wheel.cancel(self.handles[id].take().unwrap());
+    }
+
+    fn expire(&mut self, now: u64, fired: &mut Vec<usize>) {
+        let now = self.instants.at(now * NANOS_PER_TICK);
+        self.wheel.poll_and_rebalance(now, fired);
+    }
+}
+
+impl Drop for Nexus {
+    fn drop(&mut self) {
+        for handle in self.handles.drain(..).flatten() {
+            self.wheel.cancel(handle);
+        }
+    }
+}

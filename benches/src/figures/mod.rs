@@ -1,0 +1,88 @@
+//! The rows of the scorecard: the headline suites, and what isn't a time for each operation.
+
+mod echo;
+mod footprint;
+mod idle_wrapper;
+mod lateness;
+mod lock_hold;
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use crate::suites::{self, Stopwatch, Suite};
+
+/// One quantity, measured for tickwheel and for what it is compared with. Less is better.
+#[derive(Debug)]
+pub struct Row {
+    /// What is measured.
+    pub name: String,
+    /// Its unit.
+    pub unit: &'static str,
+    /// The least that the best peer's figure over ours should be.
+    pub target: Option<f64>,
+    /// Ours first.
+    pub probes: Vec<Probe>,
+}
+
+/// Takes one sample of one side of a row.
+pub struct Probe {
+    /// Ours start with "tickwheel". One in brackets is shown, but is no peer.
+    pub name: &'static str,
+    /// The sample.
+    pub measure: Box<dyn Fn() -> f64>,
+}
+
+impl Probe {
+    fn new(name: &'static str, measure: impl Fn() -> f64 + 'static) -> Probe {
+        let measure = Box::new(measure);
+        Probe { name, measure }
+    }
+}
+
+impl fmt::Debug for Probe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// Every row.
+pub fn all() -> Vec<Row> {
+    let timed = suites::headline().into_iter().map(Row::from);
+    let others = [
+        idle_wrapper::added_cost(),
+        footprint::bytes_per_sleep(),
+        footprint::steady_allocations(),
+        lateness::on_tokio(),
+        lateness::on_smol(),
+        lock_hold::million_against_ten_thousand(),
+        echo::server_cpu(),
+    ];
+    timed.chain(others).collect()
+}
+
+impl From<Suite> for Row {
+    fn from(suite: Suite) -> Row {
+        let probe = |side: suites::Side| {
+            Probe::new(side.name, move || {
+                nanos_per_iteration((side.prepare)(), suite.span) / suite.operations as f64
+            })
+        };
+        Row {
+            name: suite.name,
+            unit: "ns",
+            target: suite.target,
+            probes: suite.sides.into_iter().map(probe).collect(),
+        }
+    }
+}
+
+fn nanos_per_iteration(mut stopwatch: Stopwatch, span: Duration) -> f64 {
+    let start = Instant::now();
+    let (mut iterations, mut total) = (0, Duration::ZERO);
+    while start.elapsed() < span {
+        let more = iterations / 2 + 1;
+        total += stopwatch(more);
+        iterations += more;
+    }
+    total.as_nanos() as f64 / iterations as f64
+}

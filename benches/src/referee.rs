@@ -1,0 +1,108 @@
+//! Knows every deadline, and checks what a contender reports against them.
+
+use std::fmt;
+
+use hdrhistogram::Histogram;
+
+use crate::Clock;
+
+/// The timers that a contender got wrong.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Faults {
+    /// Fired before their deadline.
+    pub early: u64,
+    /// In virtual time, fired after a chance to fire had been missed.
+    pub late: u64,
+    /// Fired twice, or after being cancelled.
+    pub unarmed: u64,
+    /// Never fired.
+    pub lost: u64,
+}
+
+impl Faults {
+    /// Whether there were none.
+    pub fn is_empty(&self) -> bool {
+        *self == Faults::default()
+    }
+
+    pub(crate) fn add(&mut self, other: Faults) {
+        self.early += other.early;
+        self.late += other.late;
+        self.unarmed += other.unarmed;
+        self.lost += other.lost;
+    }
+}
+
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} early, {} late, ", self.early, self.late)?;
+        write!(f, "{} not armed, {} lost", self.unarmed, self.lost)
+    }
+}
+
+const UNARMED: u64 = 0;
+
+pub(crate) struct Referee {
+    clock: Clock,
+    /// By place in the order of visits, so that a visit doesn't evict the contender from the cache.
+    deadlines: Vec<u64>,
+    places: Vec<u32>,
+    last_judged: u64,
+    pub armed: usize,
+    pub fired: u64,
+    pub faults: Faults,
+    pub lateness: Histogram<u64>,
+}
+
+impl Referee {
+    pub fn new(clock: Clock, order: &[u32]) -> Referee {
+        let mut places = vec![0; order.len()];
+        for (place, &id) in order.iter().enumerate() {
+            places[id as usize] = place as u32;
+        }
+        Referee {
+            clock,
+            deadlines: vec![UNARMED; order.len()],
+            places,
+            last_judged: 0,
+            armed: 0,
+            fired: 0,
+            faults: Faults::default(),
+            lateness: histogram(),
+        }
+    }
+
+    pub fn is_armed(&self, place: usize) -> bool {
+        self.deadlines[place] != UNARMED
+    }
+
+    pub fn set(&mut self, place: usize, when: u64) {
+        self.armed += usize::from(!self.is_armed(place));
+        self.deadlines[place] = when;
+    }
+
+    /// `now` is no earlier than the moment at which the contender reported.
+    pub fn judge(&mut self, fired: &[usize], now: u64) {
+        for &id in fired {
+            let place = self.places.get(id).map(|&place| place as usize);
+            let Some(place) = place.filter(|&place| self.is_armed(place)) else {
+                self.faults.unarmed += 1;
+                continue;
+            };
+            let when = std::mem::replace(&mut self.deadlines[place], UNARMED);
+            self.armed -= 1;
+            self.fired += 1;
+            match self.clock {
+                _ if now < when => self.faults.early += 1,
+                Clock::Virtual => self.faults.late += u64::from(when <= self.last_judged),
+                Clock::Real => self.lateness.saturating_record(now - when),
+            }
+        }
+        self.last_judged = now;
+    }
+}
+
+/// For nanoseconds, up to an hour. It never allocates again.
+pub(crate) fn histogram() -> Histogram<u64> {
+    Histogram::new_with_max(3_600_000_000_000, 3).expect("valid bounds")
+}

@@ -1,0 +1,125 @@
+//! Timed comparisons. criterion and the scorecard both run these.
+
+mod blocks;
+mod moves;
+mod patterns;
+mod spawned;
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::Pattern::{Expiry, Heartbeats, Requests, Retransmits};
+use crate::contenders::{ASYNC_IO, FUTURES_TIMER, QUEUE, SLEEP, TOKIO, TOKIO_UTIL};
+use patterns::{futures, wheels};
+
+/// Runs this many iterations, and returns the time that counts.
+pub type Stopwatch = Box<dyn FnMut(u64) -> Duration>;
+
+/// One piece of work, done by tickwheel and by its peers.
+#[derive(Debug)]
+pub struct Suite {
+    /// What the work is.
+    pub name: String,
+    /// The least that the best peer's cost over ours should be.
+    pub target: Option<f64>,
+    /// The operations in an iteration.
+    pub operations: u64,
+    /// The least time to measure for, so that several windows go by.
+    pub span: Duration,
+    /// Ours first.
+    pub sides: Vec<Side>,
+}
+
+/// One way of doing a suite's work.
+pub struct Side {
+    /// Ours start with "tickwheel".
+    pub name: &'static str,
+    /// Sets it up, ready to be timed.
+    pub prepare: Box<dyn Fn() -> Stopwatch>,
+}
+
+impl fmt::Debug for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl Side {
+    fn new(name: &'static str, prepare: impl Fn() -> Stopwatch + 'static) -> Side {
+        let prepare = Box::new(prepare);
+        Side { name, prepare }
+    }
+}
+
+impl Suite {
+    /// For work whose iteration is one operation, and that leaves nothing for later.
+    fn new(name: impl Into<String>, sides: Vec<Side>) -> Suite {
+        Suite {
+            name: name.into(),
+            target: None,
+            operations: 1,
+            span: Duration::from_millis(200),
+            sides,
+        }
+    }
+
+    fn aim(self, target: impl Into<Option<f64>>) -> Suite {
+        let target = target.into();
+        Suite { target, ..self }
+    }
+}
+
+const THOUSAND: usize = 1_000;
+const MILLION: usize = 1_000_000;
+
+/// The suites that have a target, and those that show where tickwheel is weakest.
+pub fn headline() -> Vec<Suite> {
+    vec![
+        wheels(Heartbeats, THOUSAND, None).aim(3.0),
+        wheels(Heartbeats, MILLION, None).aim(2.5),
+        wheels(Heartbeats, THOUSAND, Some(2)),
+        wheels(Requests, THOUSAND, None).aim(1.0),
+        wheels(Requests, MILLION, None).aim(1.0),
+        wheels(Retransmits, THOUSAND, None),
+        wheels(Retransmits, MILLION, None),
+        wheels(Expiry, THOUSAND, None),
+        wheels(Expiry, MILLION, None).aim(3.0),
+        sleeps(Heartbeats, THOUSAND, None).aim(6.0),
+        sleeps(Heartbeats, MILLION, None).aim(5.0),
+        sleeps(Heartbeats, 100_000, Some(2)),
+        sleeps(Retransmits, THOUSAND, None),
+        queues(Heartbeats, 100_000).aim(3.0),
+        moves::reschedule_in().aim(1.3),
+        moves::touch().aim(10.0),
+        blocks::armed_and_cancelled(1).aim(1.3),
+        blocks::armed_and_cancelled(2).aim(2.0),
+        blocks::ready_at_once().aim(1.0),
+        blocks::polled_again(),
+        spawned::sleep_and_wake(100_000).aim(1.0),
+    ]
+}
+
+/// The headline suites, and every pattern at every size from a hundred to a million timers.
+pub fn all() -> Vec<Suite> {
+    let mut suites = headline();
+    for pattern in [Heartbeats, Requests, Retransmits, Expiry] {
+        for timers in [100, THOUSAND, 10_000, 100_000, MILLION] {
+            let (wheels, sleeps) = (wheels(pattern, timers, None), sleeps(pattern, timers, None));
+            for suite in [wheels, sleeps, queues(pattern, timers)] {
+                if suites.iter().all(|known| known.name != suite.name) {
+                    suites.push(suite);
+                }
+            }
+        }
+    }
+    suites
+}
+
+fn sleeps(pattern: crate::Pattern, timers: usize, visits: Option<u32>) -> Suite {
+    let entrants = [SLEEP, TOKIO, ASYNC_IO, FUTURES_TIMER];
+    futures("Sleep", &entrants, pattern, timers, visits)
+}
+
+fn queues(pattern: crate::Pattern, timers: usize) -> Suite {
+    futures("DelayQueue", &[QUEUE, TOKIO_UTIL], pattern, timers, None)
+}
