@@ -1,0 +1,146 @@
+//! Running a scenario, and deciding what its failure means.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use crate::process::message_of;
+use crate::run::EARLY;
+use crate::stalls::Witness;
+use crate::{Executor, Run};
+
+/// An `async fn(&Run)`, boxed.
+pub type Scenario = for<'a> fn(&'a Run) -> BoxFuture<'a, ()>;
+
+/// How far the times are stretched, in the first run and after each void one.
+const SCALES: [u32; 4] = [1, 3, 9, 27];
+
+/// A stall this long, stretched, voids a run that failed. It is a quarter of the least margin in a
+/// scenario, since a wake passes through several threads and each may have been held up.
+const VOIDING_STALL: Duration = Duration::from_millis(25);
+
+/// A run that takes this long, and five more seconds for each step of its scale, has lost a wake.
+const HANG: Duration = Duration::from_secs(40);
+
+/// Runs a scenario once, on an executor whose time is virtual.
+#[track_caller]
+pub fn in_virtual_time(executor: Executor, scenario: Scenario) {
+    if let Err(failure) = attempt(executor, scenario, 1) {
+        panic!("{}", failure.message);
+    }
+}
+
+/// Runs a scenario on all of `executors` at once.
+///
+/// A failure is final, unless a stall that could have caused it was measured meanwhile. Such a run
+/// is void, and is made again with its times, and so its margins, three times as long. No stall
+/// excuses firing early or hanging, and a scenario whose runs are all void fails.
+#[track_caller]
+pub fn on_real_clocks(executors: &[Executor], scenario: Scenario) {
+    let start = |&executor: &Executor| {
+        let verdict = move || judge(|scale| attempt(executor, scenario, scale));
+        thread::spawn(move || verdict().map_err(|why| format!("on {executor:?}: {why}")))
+    };
+    let trials: Vec<_> = executors.iter().map(start).collect();
+    let verdicts = trials.into_iter().map(|trial| trial.join().unwrap());
+    let failures: Vec<_> = verdicts.filter_map(Result::err).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+struct Failure {
+    message: String,
+    /// What was measured during the run; zero where a stall is no excuse.
+    stall: Duration,
+}
+
+fn judge(mut attempt: impl FnMut(u32) -> Result<(), Failure>) -> Result<(), String> {
+    let mut account = String::new();
+    for scale in SCALES {
+        let Err(Failure { message, stall }) = attempt(scale) else {
+            return Ok(());
+        };
+        account += &format!("\n  at scale {scale}, with a stall of {stall:?}: {message}");
+        if stall < VOIDING_STALL * scale || message.contains(EARLY) {
+            return Err(account);
+        }
+        eprintln!("void run at scale {scale}: the machine stalled for {stall:?}");
+    }
+    Err(account + "\n  the machine stalled in every run")
+}
+
+fn attempt(executor: Executor, scenario: Scenario, scale: u32) -> Result<(), Failure> {
+    let (report, reported) = mpsc::channel();
+    thread::spawn(move || {
+        let witness = Witness::start();
+        let main = async move |host| {
+            let run = Run::start(host, scale, witness.longest.clone());
+            let outcome = AssertUnwindSafe(scenario(&run)).catch_unwind().await;
+            outcome.map_err(|panic| Failure {
+                message: message_of(&*panic),
+                stall: witness.finish(),
+            })
+        };
+        report.send(executor.block_on(|host| main(host).boxed()))
+    });
+    let patience = HANG + Duration::from_secs(5) * scale;
+    reported.recv_timeout(patience).unwrap_or_else(|error| {
+        let message = match error {
+            RecvTimeoutError::Timeout => format!("hung for {patience:?}"),
+            RecvTimeoutError::Disconnected => "the executor panicked".into(),
+        };
+        let stall = Duration::ZERO;
+        Err(Failure { message, stall })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether it passed, and the scales tried, if every run below `passes_at` fails like this.
+    fn verdict(message: &str, stall_ms: u64, passes_at: u32) -> (bool, Vec<u32>) {
+        let mut tried = Vec::new();
+        let verdict = judge(|scale| {
+            tried.push(scale);
+            let (message, stall) = (message.into(), Duration::from_millis(stall_ms));
+            let failure = Failure { message, stall };
+            (scale >= passes_at).then_some(()).ok_or(failure)
+        });
+        (verdict.is_ok(), tried)
+    }
+
+    #[test]
+    fn a_failure_on_a_quiet_machine_is_final() {
+        assert_eq!(verdict("late", 10, 3), (false, vec![1]));
+    }
+
+    #[test]
+    fn a_stall_voids_only_the_runs_whose_margins_it_threatens() {
+        assert_eq!(verdict("late", 100, 9), (true, vec![1, 3, 9]));
+        assert_eq!(verdict("late", 100, 27), (false, vec![1, 3, 9]));
+    }
+
+    #[test]
+    fn no_stall_excuses_firing_early() {
+        assert_eq!(verdict(EARLY, 5_000, 3), (false, vec![1]));
+    }
+
+    #[test]
+    fn void_runs_are_no_pass() {
+        assert_eq!(verdict("late", 5_000, 99), (false, SCALES.to_vec()));
+    }
+
+    #[test]
+    fn a_failure_in_a_spawned_task_is_reported_by_every_executor() {
+        let in_virtual_time = [Executor::Manual, Executor::TokioPaused];
+        for executor in Executor::REAL.into_iter().chain(in_virtual_time) {
+            let failing: Scenario = |t| t.spawn(async { panic!("wrong outcome") });
+            let failure = attempt(executor, failing, 1).unwrap_err();
+            assert_eq!(failure.message, "wrong outcome");
+        }
+    }
+}
