@@ -1,4 +1,13 @@
 //! Behaviour that is the same on every executor. Each scenario is written once.
 
 mod deadlines;
+mod delay_queue;
+mod extremes;
+mod idle_scope;
+mod idle_stream;
+mod interval;
+mod io;
 mod nesting;
+mod shield;
+mod sleeps;
+mod suspend;

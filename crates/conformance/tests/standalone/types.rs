@@ -1,0 +1,78 @@
+//! Traits and sizes, which users' code depends on without naming them.
+
+use std::error::Error;
+use std::fmt::Debug;
+use std::future::Pending;
+use std::hash::Hash;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use futures::future::FusedFuture;
+use futures::stream::{self, FusedStream};
+use tickwheel::*;
+
+/// Compiles only if each type meets the bounds.
+macro_rules! assert_impl {
+    ([$($bounds:tt)+] for $($type:ty),+) => {
+        const _: () = {
+            const fn check<T: $($bounds)+>() {}
+            $(check::<$type>();)+
+        };
+    };
+}
+
+type Body = Pending<()>;
+type Items = stream::Pending<()>;
+
+assert_impl!([Send + Sync + Unpin + Debug + 'static] for
+    Sleep, Timeout<Body>, WithCurrent<Body>, Shield<Body>, Detach<Body>, Checkpoint, Suspension,
+    Interval, Tick<'static>, DelayQueue<u8>, Expired<u8>, Watchdog, IdleStream<Items>, IdleIo<Vec<u8>>,
+    tickwheel_tokio::IdleIo<Vec<u8>>, driver::Driver, driver::WeakTimer
+);
+assert_impl!([Clone + Send + Sync + Debug + UnwindSafe + RefUnwindSafe + 'static] for
+    Timer, Deadline, Activity, Idle, ManualClock
+);
+assert_impl!([Copy + Ord + Hash + Debug + From<std::time::Instant> + Into<std::time::Instant>] for
+    Instant
+);
+assert_impl!([Copy + Eq + Hash + Debug] for Key, ElapsedKind, MissedTickBehavior, Direction);
+assert_impl!([Error + Clone + Eq + Send + Sync + Into<std::io::Error>] for Elapsed);
+assert_impl!([Error + Copy + Eq + Send + Sync + Into<std::io::Error>] for
+    RescheduleError, tickwheel_tokio::NoTimer
+);
+assert_impl!([Error + Copy + Eq + Send + Sync] for StaleKey);
+assert_impl!([IntoDeadline] for Instant, std::time::Instant, Option<Instant>);
+assert_impl!([FusedFuture] for Sleep, Timeout<Body>);
+assert_impl!([FusedStream] for Interval, DelayQueue<u8>, IdleStream<Items>);
+assert_impl!([Unpin] for DelayQueue<std::marker::PhantomPinned>);
+
+#[test]
+fn a_sleep_and_a_timeout_are_smaller_than_those_of_tokio() {
+    assert!(size_of::<Sleep>() <= 72, "{}", size_of::<Sleep>());
+    assert!(
+        size_of::<Timeout<()>>() <= 96,
+        "{}",
+        size_of::<Timeout<()>>()
+    );
+    assert!(size_of::<Sleep>() < size_of::<tokio::time::Sleep>());
+    assert!(size_of::<Timeout<()>>() < size_of::<tokio::time::Timeout<()>>());
+}
+
+#[test]
+fn a_timeout_holds_its_body_once() {
+    assert!(size_of::<Timeout<[u8; 4_096]>>() <= 4_096 + 104);
+}
+
+#[test]
+fn an_instant_is_eight_bytes() {
+    assert_eq!(size_of::<Instant>(), 8);
+}
+
+#[test]
+fn a_body_may_borrow_and_need_not_be_send() {
+    let local = std::rc::Rc::new(7);
+    let clock = ManualClock::new();
+    let block = clock
+        .timer()
+        .scope(None, async |_| shield(async { *local }).await);
+    assert_eq!(clock.block_on(block), Ok(7));
+}
