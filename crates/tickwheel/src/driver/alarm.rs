@@ -84,6 +84,10 @@ impl AlarmSlot {
             return false;
         };
         let now = engine.now();
+        // A native timer would round this up to its next tick, or wait for a clock that stepped back.
+        if planned <= now && backoff.is_zero() {
+            return true;
+        }
         let when = planned.clamp(now + backoff, now + LONGEST_WAIT);
         let mut cx = Context::from_waker(&self.ringer);
         let mut alarm = self.alarm.lock();

@@ -1,0 +1,10 @@
+//! The driver through its public seam, on a simulated event loop, with no executor.
+
+mod alarms;
+mod clock_faults;
+mod entries;
+mod event_loop;
+mod installing;
+mod probe;
+mod retirement;
+mod turning;
