@@ -1,0 +1,81 @@
+//! The soak. `docs/guarantees.md` says what it checks.
+
+mod churn;
+mod heap;
+mod runtimes;
+mod scale;
+mod slots;
+mod tally;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use churn::Load;
+use runtimes::Runtime;
+
+/// Keeps deadlines moving on each runtime, and then compares the cost of a timer at two sizes.
+///
+/// Fails if a deadline was early, lost or doubled, or if memory grew.
+#[derive(Parser)]
+struct Options {
+    /// The runtimes to soak, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',')]
+    runtime: Vec<Runtime>,
+    /// Live deadlines. The comparison is between this many and ten times as many
+    #[arg(long, default_value = "1000000")]
+    timers: NonZeroU32,
+    /// How long each runtime is soaked
+    #[arg(long, default_value = "60")]
+    seconds: NonZeroU32,
+    /// Threads that arm, move and cancel
+    #[arg(long, default_value = "2")]
+    threads: NonZeroUsize,
+    /// The most operations that each thread does in a second
+    #[arg(long, default_value = "100000")]
+    rate: NonZeroU32,
+    /// A deadline that is this many seconds late is lost
+    #[arg(long, default_value = "5")]
+    grace: NonZeroU32,
+    /// Fixes the operations, but not how threads interleave
+    #[arg(long, default_value = "1")]
+    seed: u64,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let seconds = |count: NonZeroU32| Duration::from_secs(count.get().into());
+    let load = Load {
+        timers: options.timers.get() as usize,
+        duration: seconds(options.seconds),
+        threads: options.threads.get(),
+        rate: options.rate.get(),
+        grace: seconds(options.grace),
+        seed: options.seed,
+    };
+    let runtimes = match &options.runtime[..] {
+        [] => Runtime::value_variants(),
+        chosen => chosen,
+    };
+
+    let mut failures = Vec::new();
+    for runtime in runtimes {
+        println!(
+            "{runtime}: {} deadlines for {:?}",
+            load.timers, load.duration
+        );
+        let report = runtime.run(|timer, spawn| churn::run(&load, timer, spawn));
+        println!("{report}");
+        failures.extend(report.failure().map(|why| format!("{runtime}: {why}")));
+    }
+    let comparison = scale::compare(load.timers, load.seed);
+    println!("{comparison}");
+    failures.extend(comparison.failure().map(String::from));
+
+    for failure in &failures {
+        eprintln!("FAILED: {failure}");
+    }
+    ExitCode::from(u8::from(!failures.is_empty()))
+}
