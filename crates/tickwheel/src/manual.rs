@@ -1,15 +1,12 @@
 use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::pin::pin;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
-
 use crate::driver::{Clock, Engine, Turner};
-use crate::sync::{AcqRel, Acquire, AtomicU64};
+use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Condvar, Mutex};
 use crate::{Instant, Timer};
 
 /// Virtual time, for tests. It moves only when told to, and is exact to the nanosecond.

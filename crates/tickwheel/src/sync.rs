@@ -10,7 +10,8 @@ pub(crate) use primitives::*;
 mod primitives {
     use std::sync::atomic::AtomicUsize;
 
-    pub(crate) use parking_lot::Mutex;
+    pub(crate) use parking_lot::{Condvar, Mutex};
+    pub(crate) use std::sync::OnceLock;
     pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
 
     /// The wheels in a driver; a power of two.
@@ -28,7 +29,9 @@ mod primitives {
 
 #[cfg(tickwheel_loom)]
 mod primitives {
+    use std::ops::{Deref, DerefMut};
     use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::{Acquire, Release};
 
     pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -45,6 +48,7 @@ mod primitives {
     }
     pub(crate) use per_thread;
 
+    /// Loom's locks, in the shape of parking_lot's.
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
 
     impl<T> Mutex<T> {
@@ -52,8 +56,66 @@ mod primitives {
             Self(loom::sync::Mutex::new(value))
         }
 
-        pub fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
-            self.0.lock().unwrap()
+        pub fn lock(&self) -> Guard<'_, T> {
+            Guard(Some(self.0.lock().unwrap()))
+        }
+    }
+
+    /// Empty only while a `Condvar` waits.
+    pub(crate) struct Guard<'a, T>(Option<loom::sync::MutexGuard<'a, T>>);
+
+    impl<T> Deref for Guard<'_, T> {
+        type Target = T;
+
+        fn deref(&self) -> &T {
+            self.0.as_ref().unwrap()
+        }
+    }
+
+    impl<T> DerefMut for Guard<'_, T> {
+        fn deref_mut(&mut self) -> &mut T {
+            self.0.as_mut().unwrap()
+        }
+    }
+
+    pub(crate) struct Condvar(loom::sync::Condvar);
+
+    impl Condvar {
+        pub fn new() -> Self {
+            Self(loom::sync::Condvar::new())
+        }
+
+        pub fn notify_all(&self) {
+            self.0.notify_all();
+        }
+
+        pub fn wait_while<T>(&self, guard: &mut Guard<'_, T>, waits: impl Fn(&mut T) -> bool) {
+            while waits(guard) {
+                guard.0 = guard.0.take().map(|held| self.0.wait(held).unwrap());
+            }
+        }
+    }
+
+    /// Loom has none. The flag lets a reader miss a value that it isn't ordered after.
+    pub(crate) struct OnceLock<T> {
+        value: std::sync::OnceLock<T>,
+        is_set: AtomicBool,
+    }
+
+    impl<T> OnceLock<T> {
+        pub fn new() -> Self {
+            let (value, is_set) = (std::sync::OnceLock::new(), AtomicBool::new(false));
+            Self { value, is_set }
+        }
+
+        pub fn get(&self) -> Option<&T> {
+            self.is_set.load(Acquire).then(|| self.value.get())?
+        }
+
+        pub fn get_or_init(&self, init: impl FnOnce() -> T) -> &T {
+            let value = self.value.get_or_init(init);
+            self.is_set.store(true, Release);
+            value
         }
     }
 }

@@ -14,7 +14,7 @@
 
 use std::any::TypeId;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use tickwheel_core::Wheel;
@@ -23,7 +23,7 @@ use super::alarm::AlarmSlot;
 use super::retirement::{Afterlife, HeirAlarm};
 use super::{Alarm, Clock, SystemClock};
 use crate::instant::NEVER;
-use crate::sync::{AtomicU64, Mutex, Relaxed, thread_number};
+use crate::sync::{AtomicU64, Mutex, OnceLock, Relaxed, thread_number};
 use crate::{Instant, Timer};
 
 /// The most entries that a turn touches before it lets go of a wheel's lock.

@@ -1,0 +1,32 @@
+//! `ManualClock`, shared between threads.
+
+use std::future::pending;
+
+use tickwheel::ManualClock;
+
+use crate::rig::{THREE_THREADS, TWO_THREADS, Task, explore, secs};
+
+#[test]
+fn a_sleep_armed_during_an_advance_is_woken_without_another() {
+    explore(TWO_THREADS, |order| {
+        let clock = ManualClock::new();
+        let sleep = Task::new(clock.timer().sleep(secs(10)), &clock.timer());
+        let (mut sleep, ()) = order.race(|| sleep.polled(), move || clock.advance(secs(10)));
+        sleep.poll_if_woken();
+        assert!(sleep.ended_at().is_some());
+    });
+}
+
+/// Loom reports a `block_on` that waits for ever as a deadlock.
+#[test]
+fn block_on_sees_a_deadline_set_elsewhere_while_a_third_thread_advances() {
+    explore(THREE_THREADS, |order| {
+        let clock = ManualClock::new();
+        let block = clock.timer().timeout(None, pending::<()>());
+        let (deadline, other) = (block.deadline(), clock.clone());
+        let set = move || deadline.reschedule_in(secs(10)).unwrap();
+        let elsewhere = move || order.race(set, move || other.advance(secs(1)));
+        let (outcome, _) = order.race(move || clock.block_on(block), elsewhere);
+        assert!(outcome.is_err());
+    });
+}

@@ -1,0 +1,207 @@
+//! What the models share: a driver with its surroundings, tasks, and races.
+
+mod race;
+mod task;
+mod turners;
+
+use std::future::{Pending, pending};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use loom::sync::atomic::AtomicU64;
+use tickwheel::driver::{Clock, Driver};
+use tickwheel::{Deadline, Instant, Sleep, Timeout, Timer};
+
+pub use race::{Order, explore};
+pub use task::{Flag, Task, waker_that};
+pub use turners::Kind;
+use turners::Turner;
+
+/// How often loom may take the processor from a thread that could go on. Three threads cost far more
+/// than two. `LOOM_MAX_PREEMPTIONS` overrides both.
+pub const TWO_THREADS: usize = 4;
+pub const THREE_THREADS: usize = 2;
+
+/// Checks a race of two threads on both kinds of driver.
+pub fn check(model: fn(Rig)) {
+    check_on(&[Kind::Owner, Kind::Alarm], TWO_THREADS, model);
+}
+
+/// Checks a race of three threads on both kinds of driver.
+pub fn check_three(model: fn(Rig)) {
+    check_on(&[Kind::Owner, Kind::Alarm], THREE_THREADS, model);
+}
+
+pub fn check_on(kinds: &[Kind], preemptions: usize, model: fn(Rig)) {
+    for &kind in kinds {
+        println!("{kind:?}");
+        explore(preemptions, move |order| model(Rig::new(kind, order)));
+    }
+}
+
+pub fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub fn at(second: u64) -> Instant {
+    Instant::from_nanos(0) + secs(second)
+}
+
+/// Like a real clock, it is never stale and orders no other memory.
+#[derive(Clone)]
+struct ModelClock(Arc<AtomicU64>);
+
+impl ModelClock {
+    fn advance_to(&self, when: Instant) {
+        self.0.fetch_max(when.as_nanos(), Relaxed);
+    }
+}
+
+impl Clock for ModelClock {
+    fn now(&self) -> Instant {
+        // Unlike a load, this reads the latest value.
+        Instant::from_nanos(self.0.fetch_add(0, Relaxed))
+    }
+}
+
+/// A driver, with its clock and whatever turns it.
+#[derive(Clone)]
+pub struct Rig {
+    pub timer: Timer,
+    order: Order,
+    clock: ModelClock,
+    turner: Turner,
+    driver: DriverSlot,
+}
+
+/// Empty after retirement. The lock is std's, so that loom sees no ordering in it.
+type DriverSlot = Arc<Mutex<Option<Arc<Driver>>>>;
+
+impl Rig {
+    fn new(kind: Kind, order: Order) -> Rig {
+        let clock = ModelClock(Arc::new(AtomicU64::new(0)));
+        let slot = DriverSlot::default();
+        let (turner, driver) = Turner::start(kind, &clock, &slot);
+        let timer = driver.timer();
+        *slot.lock().unwrap() = Some(Arc::new(driver));
+        Rig {
+            timer,
+            order,
+            clock,
+            turner,
+            driver: slot,
+        }
+    }
+
+    /// Another driver, on a clock that reads differently.
+    pub fn heir(&self) -> Rig {
+        let heir = Rig::new(Kind::Owner, self.order);
+        heir.set_clock(1000);
+        heir
+    }
+
+    pub fn retire_to(&self, heir: &Rig) {
+        let driver = self.driver.lock().unwrap().take().and_then(Arc::into_inner);
+        driver.unwrap().retire_to(heir.timer.clone());
+    }
+
+    /// A task that has yet to be polled.
+    pub fn task<F: Future + Unpin>(&self, future: F) -> Task<F> {
+        Task::new(future, &self.timer)
+    }
+
+    /// A task that has been polled once.
+    pub fn start<F: Future + Unpin>(&self, future: F) -> Task<F> {
+        self.task(future).polled()
+    }
+
+    /// A sleep that has been polled once, on the calling thread's wheel.
+    pub fn sleep(&self, second: u64) -> Task<Sleep> {
+        self.start(self.timer.sleep_until(at(second)))
+    }
+
+    /// A block that only its deadline can end, yet to be polled.
+    pub fn block(&self, second: u64) -> (Task<Timeout<Pending<()>>>, Deadline) {
+        let block = self.timer.timeout_at(at(second), pending());
+        let deadline = block.deadline();
+        (self.task(block), deadline)
+    }
+
+    /// The same, polled once, with the driver asleep until its deadline.
+    pub fn waiting_block(&self, second: u64) -> (Task<Timeout<Pending<()>>>, Deadline) {
+        let (block, deadline) = self.block(second);
+        let block = block.polled();
+        self.serve();
+        (block, deadline)
+    }
+
+    /// Moves the clock, unnoticed by the driver.
+    pub fn set_clock(&self, second: u64) {
+        self.clock.advance_to(at(second));
+    }
+
+    /// Does what the driver has asked for by now, and no more.
+    pub fn serve(&self) {
+        self.turner.serve(&self.clock);
+    }
+
+    /// What a waker does to the driver's thread if it parks there.
+    pub fn take_park_token(&self) {
+        if let Turner::Loop(event_loop) = &self.turner {
+            event_loop.interrupt.take();
+        }
+    }
+
+    pub fn tick(&self, second: u64) {
+        self.set_clock(second);
+        self.serve();
+    }
+
+    /// Lets time pass until the task ends, and says in which second. `None` if it waits for ever.
+    pub fn run<F: Future + Unpin>(&self, task: &mut Task<F>) -> Option<u64> {
+        loop {
+            self.serve();
+            if task.ended_at().is_some() {
+                return task.ended_at();
+            }
+            if !task.poll_if_woken() {
+                self.clock.advance_to(self.turner.next_turn()?);
+            }
+        }
+    }
+
+    pub fn race<A: Send + 'static, B: Send + 'static>(
+        &self,
+        a: impl FnOnce(&Rig) -> A + Send + 'static,
+        b: impl FnOnce(&Rig) -> B + Send + 'static,
+    ) -> (A, B) {
+        let (for_a, for_b) = (self.clone(), self.clone());
+        self.order.race(move || a(&for_a), move || b(&for_b))
+    }
+
+    pub fn race_three<A: Send + 'static, B: Send + 'static, C: Send + 'static>(
+        &self,
+        a: impl FnOnce(&Rig) -> A + Send + 'static,
+        b: impl FnOnce(&Rig) -> B + Send + 'static,
+        c: impl FnOnce(&Rig) -> C + Send + 'static,
+    ) -> (A, B, C) {
+        let (a, (b, c)) = self.race(a, |rig| rig.race(b, c));
+        (a, b, c)
+    }
+
+    /// Races `other` against the coming of `second`, and the poll that this may cause.
+    pub fn against_expiry<F: Future<Output: Send> + Unpin + Send + 'static, T: Send + 'static>(
+        &self,
+        second: u64,
+        mut task: Task<F>,
+        other: impl FnOnce(&Rig) -> T + Send + 'static,
+    ) -> (Task<F>, T) {
+        let expire = move |rig: &Rig| {
+            rig.tick(second);
+            task.poll_if_woken();
+            task
+        };
+        self.race(expire, other)
+    }
+}

@@ -1,0 +1,56 @@
+//! Running a model under every schedule.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use loom::thread::{Builder, JoinHandle};
+
+/// In words. A wheel is built on the stack, and loom's default has no room for it.
+const STACK_SIZE: usize = 1 << 15;
+
+/// Which side of a race stays on the calling thread, and so starts first and shares its wheel.
+///
+/// Loom remembers only the last access to an atomic, and can miss a conflict with a load before
+/// that. Trying both orders makes up for much of this.
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    AsWritten,
+    Reversed,
+}
+
+impl Order {
+    pub fn race<A: Send + 'static, B: Send + 'static>(
+        self,
+        a: impl FnOnce() -> A + Send + 'static,
+        b: impl FnOnce() -> B + Send + 'static,
+    ) -> (A, B) {
+        match self {
+            Order::AsWritten => {
+                let b = spawn(b);
+                (a(), b.join().unwrap())
+            }
+            Order::Reversed => {
+                let (b, a) = Order::AsWritten.race(b, a);
+                (a, b)
+            }
+        }
+    }
+}
+
+fn spawn<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    Builder::new().stack_size(STACK_SIZE).spawn(f).unwrap()
+}
+
+pub fn explore(preemptions: usize, model: impl Fn(Order) + Copy + Send + Sync + 'static) {
+    for order in [Order::AsWritten, Order::Reversed] {
+        let mut builder = loom::model::Builder::new();
+        builder.preemption_bound.get_or_insert(preemptions);
+        let executions = Arc::new(AtomicU64::new(0));
+        let counter = executions.clone();
+        builder.check(move || {
+            counter.fetch_add(1, Relaxed);
+            spawn(move || model(order)).join().unwrap();
+        });
+        println!("  {order:?}: {} executions", executions.load(Relaxed));
+    }
+}

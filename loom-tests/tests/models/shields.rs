@@ -1,0 +1,188 @@
+//! Shields, held and parked, against expiry and moves.
+
+use std::future::{Pending, Ready, pending, poll_fn, ready};
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+
+use tickwheel::{Activity, Shield, Timeout, shield};
+
+use crate::rig::{Rig, Task, at, check, secs};
+
+type Block = Task<Timeout<Box<dyn Future<Output = ()> + Unpin + Send>>>;
+
+/// Work that a model hands to a block's body, which does it in its next poll. The body never ends.
+#[derive(Clone, Default)]
+struct Inside(Arc<Mutex<Option<Work>>>);
+
+type Work = Box<dyn FnOnce() + Send>;
+
+impl Inside {
+    fn body(&self) -> Box<dyn Future<Output = ()> + Unpin + Send> {
+        let next = self.0.clone();
+        Box::new(poll_fn(move |_| {
+            let work = next.lock().unwrap().take();
+            work.into_iter().for_each(|work| work());
+            Poll::Pending
+        }))
+    }
+
+    fn run<T: Send + 'static>(
+        &self,
+        block: &mut Block,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let (sender, result) = std::sync::mpsc::channel();
+        *self.0.lock().unwrap() = Some(Box::new(move || sender.send(work()).unwrap()));
+        block.poll();
+        result.try_recv().expect("the body was not polled")
+    }
+
+    /// Polls a future under the block with a waker of its own, as `FuturesUnordered` would.
+    fn poll<F>(&self, block: &mut Block, child: Task<F>) -> Task<F>
+    where
+        F: Future<Output: Send> + Unpin + Send + 'static,
+    {
+        self.run(block, || {
+            child.flag.take();
+            child.polled()
+        })
+    }
+}
+
+/// A block that is due at 10, and a shield that holds it until dropped.
+struct Held {
+    block: Block,
+    inside: Inside,
+    shield: Task<Shield<Pending<()>>>,
+}
+
+impl Held {
+    fn new(rig: &Rig, inside: Inside, mut block: Block) -> Held {
+        let shield = inside.poll(&mut block, rig.task(shield(pending())));
+        rig.serve();
+        Held {
+            block,
+            inside,
+            shield,
+        }
+    }
+
+    fn deadline(rig: &Rig) -> Held {
+        let inside = Inside::default();
+        let block = rig.task(rig.timer.timeout_at(at(10), inside.body()));
+        Held::new(rig, inside, block)
+    }
+
+    fn window(rig: &Rig) -> (Held, Activity) {
+        let (inside, mut handle) = (Inside::default(), None);
+        let scope = rig.timer.idle(secs(10)).scope(|activity| {
+            handle = Some(activity);
+            inside.body()
+        });
+        (Held::new(rig, inside, rig.task(scope)), handle.unwrap())
+    }
+
+    /// A second shield that has given way once at 10, and that its next poll would park.
+    fn latecomer(&mut self, rig: &Rig) -> Task<Shield<Ready<()>>> {
+        rig.tick(10);
+        self.block.flag.take();
+        (self.inside).poll(&mut self.block, rig.task(shield(ready(()))))
+    }
+}
+
+/// Races the poll that would park a second shield against `other`, which must let it start.
+fn park_against(rig: &Rig, mut held: Held, other: impl FnOnce(&Rig) + Send + 'static) {
+    let late = held.latecomer(rig);
+    let park = |_: &_| (held.inside.poll(&mut held.block, late), held);
+    let ((mut late, mut held), ()) = rig.race(park, other);
+    if late.ended_at().is_none() {
+        assert!(late.flag.take(), "the shield is still parked");
+        late = held.inside.poll(&mut held.block, late);
+    }
+    assert_eq!(late.ended_at(), Some(10));
+    drop(held.shield);
+    assert_eq!(rig.run(&mut held.block), Some(20));
+}
+
+#[test]
+fn a_shield_released_as_the_deadline_comes_lets_the_block_expire() {
+    check(|rig| {
+        let Held { block, shield, .. } = Held::deadline(&rig);
+        let (mut block, ()) = rig.against_expiry(10, block, |_| drop(shield));
+        assert_eq!(rig.run(&mut block), Some(10));
+    });
+}
+
+#[test]
+fn a_shield_holds_though_another_is_released_as_the_deadline_comes() {
+    check(|rig| {
+        let mut held = Held::deadline(&rig);
+        let last = (held.inside).poll(&mut held.block, rig.task(shield(pending::<()>())));
+        let (mut block, ()) = rig.against_expiry(10, held.block, |_| drop(held.shield));
+        assert_eq!(rig.run(&mut block), None);
+        drop(last);
+        assert_eq!(rig.run(&mut block), Some(10));
+    });
+}
+
+#[test]
+fn a_move_and_a_release_that_race_both_reach_a_parked_block() {
+    check(|rig| {
+        let Held {
+            mut block, shield, ..
+        } = Held::deadline(&rig);
+        let deadline = block.future.deadline();
+        rig.tick(10);
+        block.poll_if_woken();
+        let release = |_: &_| {
+            drop(shield);
+            block.poll_if_woken();
+            block
+        };
+        let (mut block, moved) = rig.race(release, move |_| deadline.reschedule(at(20)));
+        let end = if moved.is_ok() { 20 } else { 10 };
+        assert_eq!(rig.run(&mut block), Some(end));
+    });
+}
+
+#[test]
+fn a_shield_that_parks_as_the_deadline_moves_starts() {
+    check(|rig| {
+        let held = Held::deadline(&rig);
+        let deadline = held.block.future.deadline();
+        park_against(&rig, held, move |_| deadline.reschedule(at(20)).unwrap());
+    });
+}
+
+#[test]
+fn a_shield_that_parks_as_the_scope_is_touched_starts() {
+    check(|rig| {
+        let (held, activity) = Held::window(&rig);
+        park_against(&rig, held, move |_| activity.touch());
+    });
+}
+
+#[test]
+fn a_parked_shield_is_woken_by_a_touch_from_inside_the_scope() {
+    check(|rig| {
+        let (mut held, activity) = Held::window(&rig);
+        let late = held.latecomer(&rig);
+        let late = held.inside.poll(&mut held.block, late);
+        assert!(!late.flag.take(), "the shield should have parked");
+        held.inside.run(&mut held.block, move || activity.touch());
+        assert!(late.flag.take(), "the shield is still parked");
+    });
+}
+
+#[test]
+fn a_shield_that_parks_as_the_last_hold_goes_never_starts() {
+    check(|rig| {
+        let mut held = Held::deadline(&rig);
+        let late = held.latecomer(&rig);
+        let (mut block, inside) = (held.block, held.inside);
+        let park = move |_: &_| (inside.poll(&mut block, late), block);
+        let ((late, mut block), ()) = rig.race(park, |_| drop(held.shield));
+        assert!(late.ended_at().is_none() && late.flag.take());
+        assert_eq!(rig.run(&mut block), Some(10));
+    });
+}
