@@ -31,9 +31,7 @@ mod primitives {
 mod primitives {
     use std::ops::{Deref, DerefMut};
     use std::sync::atomic::AtomicUsize;
-    use std::sync::atomic::Ordering::{Acquire, Release};
-
-    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU64};
+    use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
     pub(crate) const SHARDS: usize = 2;
 
@@ -47,6 +45,39 @@ mod primitives {
         };
     }
     pub(crate) use per_thread;
+
+    /// Loom remembers only an atomic's last access, so it never moves a thread's "load, then store"
+    /// ahead of another's load. A write to a shadow, which orders nothing, makes loads conflict.
+    macro_rules! shadowed {
+        ($name:ident, $value:ty) => {
+            pub(crate) struct $name {
+                value: loom::sync::atomic::$name,
+                shadow: loom::sync::atomic::AtomicBool,
+            }
+
+            impl $name {
+                pub fn new(value: $value) -> Self {
+                    let (value, shadow) = (value.into(), false.into());
+                    Self { value, shadow }
+                }
+
+                pub fn load(&self, order: Ordering) -> $value {
+                    self.shadow.swap(false, Relaxed);
+                    self.value.load(order)
+                }
+            }
+
+            impl Deref for $name {
+                type Target = loom::sync::atomic::$name;
+
+                fn deref(&self) -> &Self::Target {
+                    &self.value
+                }
+            }
+        };
+    }
+    shadowed!(AtomicBool, bool);
+    shadowed!(AtomicU64, u64);
 
     /// Loom's locks, in the shape of parking_lot's.
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);

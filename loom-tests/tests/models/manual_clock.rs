@@ -4,7 +4,7 @@ use std::future::pending;
 
 use tickwheel::ManualClock;
 
-use crate::rig::{THREE_THREADS, TWO_THREADS, Task, explore, secs};
+use crate::rig::{TWO_THREADS, Task, explore, secs};
 
 #[test]
 fn a_sleep_armed_during_an_advance_is_woken_without_another() {
@@ -20,7 +20,8 @@ fn a_sleep_armed_during_an_advance_is_woken_without_another() {
 /// Loom reports a `block_on` that waits for ever as a deadlock.
 #[test]
 fn block_on_sees_a_deadline_set_elsewhere_while_a_third_thread_advances() {
-    explore(THREE_THREADS, |order| {
+    // Each thread turns the driver several times, so a second preemption would take minutes.
+    explore(1, |order| {
         let clock = ManualClock::new();
         let block = clock.timer().timeout(None, pending::<()>());
         let (deadline, other) = (block.deadline(), clock.clone());

@@ -9,9 +9,7 @@ use loom::thread::{Builder, JoinHandle};
 const STACK_SIZE: usize = 1 << 15;
 
 /// Which side of a race stays on the calling thread, and so starts first and shares its wheel.
-///
-/// Loom remembers only the last access to an atomic, and can miss a conflict with a load before
-/// that. Trying both orders makes up for much of this.
+/// Every model is checked both ways.
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
     AsWritten,
