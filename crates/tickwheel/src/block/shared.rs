@@ -160,6 +160,7 @@ impl Shared {
         if idle.touched.load(Relaxed) {
             idle.touched.store(false, Relaxed);
             idle.restart_window();
+            self.holds.unpark();
         }
         let both = [poll(&self.entry), poll(&idle.window)];
         both.into_iter().flatten().min_by_key(|due| due.when)
