@@ -85,10 +85,11 @@ impl Deadline {
     /// # });
     /// ```
     pub fn suspend(&self) -> Result<Suspension, RescheduleError> {
-        let now = self.timer().now();
         let mut current = self.0.suspensions.lock();
         let old = self.0.swap(SUSPENDED)?;
         if old != SUSPENDED {
+            // Read after the swap, or it could be older than the move that set `old`.
+            let now = self.timer().now();
             *current = Suspensions {
                 round: current.round + 1,
                 guards: 0,
@@ -144,13 +145,14 @@ pub struct Suspension {
 
 impl Drop for Suspension {
     fn drop(&mut self) {
-        let now = self.deadline.timer().now();
         let shared = &self.deadline.0;
         let mut current = shared.suspensions.lock();
         if current.round != self.round {
             return;
         }
         current.guards -= 1;
+        // Read under the lock, or it could be from while another guard still held.
+        let now = self.deadline.timer().now();
         let when = Target::at(current.left.map(|left| now + left)).when;
         let state = &shared.entry.when;
         if current.guards == 0 && (state.compare_exchange(SUSPENDED, when, AcqRel, Acquire)).is_ok()
