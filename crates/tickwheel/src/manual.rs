@@ -45,6 +45,18 @@ impl VirtualTime {
         *self.events.lock() += 1;
         self.event.notify_all();
     }
+
+    /// Returns the next wake, which is in the future.
+    fn fire_all_due(&self, engine: &Engine) -> Option<Instant> {
+        loop {
+            let next = engine.turn()?;
+            if next > engine.now() {
+                // Any turn may be the only one to hear of a deadline that is being armed.
+                self.signal();
+                return Some(next);
+            }
+        }
+    }
 }
 
 struct VirtualClock(Arc<VirtualTime>);
@@ -81,7 +93,7 @@ impl ManualClock {
     pub fn advance(&self, duration: Duration) {
         let later = |nanos| Some((Instant::from_nanos(nanos) + duration).as_nanos());
         let _ = self.time.nanos.fetch_update(AcqRel, Acquire, later);
-        fire_all_due(self.timer.engine());
+        self.time.fire_all_due(self.timer.engine());
     }
 
     /// Runs `future` on this thread with this clock's timer as the current one. Whenever it waits,
@@ -108,7 +120,7 @@ impl ManualClock {
         let mut future = pin!(self.timer.with_current(future));
         loop {
             let events_seen = *self.time.events.lock();
-            let next = fire_all_due(self.timer.engine());
+            let next = self.time.fire_all_due(self.timer.engine());
             if task.woken.swap(false, AcqRel) {
                 if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker))
                 {
@@ -124,16 +136,6 @@ impl ManualClock {
     }
 }
 
-/// Returns the next wake, which is in the future.
-fn fire_all_due(engine: &Engine) -> Option<Instant> {
-    loop {
-        let next = engine.turn()?;
-        if next > engine.now() {
-            return Some(next);
-        }
-    }
-}
-
 /// A deadline that is moved into the past must fire without an `advance`.
 struct TurnAtOnce {
     engine: Weak<Engine>,
@@ -143,8 +145,7 @@ struct TurnAtOnce {
 impl Wake for TurnAtOnce {
     fn wake(self: Arc<Self>) {
         if let Some(engine) = self.engine.upgrade() {
-            fire_all_due(&engine);
-            self.time.signal();
+            self.time.fire_all_due(&engine);
         }
     }
 }
