@@ -26,7 +26,8 @@ pub trait Alarm: Send + 'static {
     ///
     /// `when` is on the driver's clock, and at most a year away. The call comes from any thread, in
     /// or out of a task. The waker turns the driver, so wake it with no lock held that this method
-    /// takes. An early wake does no harm.
+    /// takes. An early wake does no harm. It must not panic: the alarm would stay unset until an
+    /// earlier deadline is armed.
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()>;
 }
 

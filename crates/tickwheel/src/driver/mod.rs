@@ -59,7 +59,8 @@ impl Driver {
     /// A driver that you [`turn`](Self::turn).
     ///
     /// `waker` is woken, from any thread, when a deadline is armed that is earlier than the time
-    /// that `turn` last gave. It may turn the driver itself.
+    /// that `turn` last gave. It may turn the driver itself. Act on what every turn gives,
+    /// whichever thread made it: `waker` isn't woken for a deadline that a turn has told of.
     pub fn new(clock: impl Clock, waker: Waker) -> Driver {
         Driver::start(clock, Turner::Owner(waker))
     }
