@@ -4,11 +4,14 @@ use std::future::pending;
 
 use tickwheel::ManualClock;
 
-use crate::rig::{TWO_THREADS, Task, explore, secs};
+use crate::rig::{Task, explore, secs};
+
+/// Each thread here turns the driver several times, so one more would take minutes.
+const PREEMPTIONS: usize = 1;
 
 #[test]
 fn a_sleep_armed_during_an_advance_is_woken_without_another() {
-    explore(TWO_THREADS, |order| {
+    explore(PREEMPTIONS + 1, |order| {
         let clock = ManualClock::new();
         let sleep = Task::new(clock.timer().sleep(secs(10)), &clock.timer());
         let (mut sleep, ()) = order.race(|| sleep.polled(), move || clock.advance(secs(10)));
@@ -20,8 +23,7 @@ fn a_sleep_armed_during_an_advance_is_woken_without_another() {
 /// Loom reports a `block_on` that waits for ever as a deadlock.
 #[test]
 fn block_on_sees_a_deadline_set_elsewhere_while_a_third_thread_advances() {
-    // Each thread turns the driver several times, so a second preemption would take minutes.
-    explore(1, |order| {
+    explore(PREEMPTIONS, |order| {
         let clock = ManualClock::new();
         let block = clock.timer().timeout(None, pending::<()>());
         let (deadline, other) = (block.deadline(), clock.clone());

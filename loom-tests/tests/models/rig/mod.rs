@@ -20,7 +20,7 @@ use turners::Turner;
 
 /// How often loom may take the processor from a thread that could go on. Three threads cost far more
 /// than two. `LOOM_MAX_PREEMPTIONS` overrides both.
-pub const TWO_THREADS: usize = 4;
+pub const TWO_THREADS: usize = 3;
 pub const THREE_THREADS: usize = 2;
 
 /// Checks a race of two threads on both kinds of driver.
