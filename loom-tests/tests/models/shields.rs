@@ -93,6 +93,9 @@ impl Held {
 /// Races the poll that would park a second shield against `other`, which must let it start.
 fn park_against(rig: &Rig, mut held: Held, other: impl FnOnce(&Rig) + Send + 'static) {
     let late = held.latecomer(rig);
+    // Any move unparks the block, so `other` has only the shield's own parking to go by.
+    let deadline = held.block.future.deadline();
+    deadline.reschedule(deadline.when()).unwrap();
     let park = |_: &_| (held.inside.poll(&mut held.block, late), held);
     let ((mut late, mut held), ()) = rig.race(park, other);
     if late.ended_at().is_none() {
