@@ -51,8 +51,8 @@ pub(super) fn armed_and_cancelled(threads: usize) -> Suite {
 pub(super) fn ready_at_once() -> Suite {
     let sides = sides!(1, |timeout, cx, count| {
         for _ in 0..count {
-            let block = black_box(pin!(timeout(ready(()))));
-            assert!(matches!(block.poll(cx), Poll::Ready(Ok(()))));
+            let block = pin!(timeout(ready(())));
+            assert!(matches!(black_box(block).poll(cx), Poll::Ready(Ok(()))));
         }
     });
     Suite::new("Timeout: body ready at once", sides)
