@@ -1,0 +1,175 @@
+//! What each queue is put through. Every timer is checked to end on its exact tick.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use firmware::sections;
+use firmware::stopwatch::instructions;
+
+use crate::rivals::{ALARM_AT, NOW, Rival, UNSET};
+use crate::tasks;
+
+pub const ROWS: [&str; 9] = [
+    "Reschedule later",
+    "Reschedule earlier",
+    "Alarm interrupt, mean",
+    "Alarm interrupts, for each timer expired",
+    "Alarm interrupt, longest",
+    "Start a sleep",
+    "A whole sleep: start, interrupts, last poll",
+    "Alarm interrupts, all timers due on one tick",
+    "Longest critical section",
+];
+
+const SECOND: u32 = 32_768;
+const SLEEPS_MEASURED: u32 = 2_048;
+
+#[derive(Default)]
+struct Tally {
+    count: u32,
+    total: u32,
+    longest: u32,
+}
+
+impl Tally {
+    fn time(&mut self, work: impl FnMut()) {
+        let cost = instructions(work);
+        self.count += 1;
+        self.total += cost;
+        self.longest = self.longest.max(cost);
+    }
+
+    fn mean(&self) -> u32 {
+        self.total / self.count
+    }
+}
+
+#[derive(Default)]
+struct Tallies {
+    starts: Tally,
+    reschedules: Tally,
+    polls: Tally,
+    interrupts: Tally,
+}
+
+struct Bench<'a, const N: usize> {
+    rival: &'a mut dyn Rival,
+    deadlines: [Option<u32>; N],
+    seed: u32,
+    tallies: Tallies,
+}
+
+impl<const N: usize> Bench<'_, N> {
+    /// From 10 ms to a second.
+    fn random_limit(&mut self) -> u32 {
+        self.seed = self.seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        SECOND / 100 + (self.seed >> 8) % (SECOND - SECOND / 100)
+    }
+
+    fn start(&mut self, task: usize, when: u32) {
+        let waker = tasks::waker(task);
+        self.deadlines[task] = Some(when);
+        let start = || self.rival.start(task, when.into(), &waker);
+        self.tallies.starts.time(start);
+    }
+
+    fn start_random(&mut self, task: usize) {
+        let when = NOW.load(Relaxed) + self.random_limit();
+        self.start(task, when);
+    }
+
+    /// The mean cost of moving each timer to a random time in the second after `from`.
+    fn reschedule_all(&mut self, from: u32) -> u32 {
+        for task in 0..N {
+            let (when, waker) = (from + self.random_limit(), tasks::waker(task));
+            self.deadlines[task] = Some(when);
+            let reschedule = || self.rival.reschedule(task, when.into(), &waker);
+            self.tallies.reschedules.time(reschedule);
+        }
+        self.take_tallies().reschedules.mean()
+    }
+
+    /// Goes to the alarm's time, takes the interrupt and polls the tasks that it woke.
+    fn next_interrupt(&mut self, start_again: bool) {
+        let now = ALARM_AT.load(Relaxed);
+        assert!(now != UNSET && now > NOW.load(Relaxed), "a timer was lost");
+        NOW.store(now, Relaxed);
+        self.tallies.interrupts.time(|| self.rival.interrupt());
+
+        for task in 0..N {
+            let Some(when) = self.deadlines[task] else { continue };
+            let mut over = false;
+            if tasks::take_woken(task) {
+                let waker = tasks::waker(task);
+                let poll = || over = self.rival.poll(task, when.into(), &waker);
+                self.tallies.polls.time(poll);
+            }
+            assert!(now <= when && over == (now == when), "off its tick");
+            if over {
+                self.deadlines[task] = None;
+                if start_again {
+                    self.start_random(task);
+                }
+            }
+        }
+    }
+
+    fn keep_sleeping(&mut self, sleeps: u32) -> Tallies {
+        while self.tallies.starts.count < sleeps {
+            self.next_interrupt(true);
+        }
+        self.take_tallies()
+    }
+
+    fn run_out(&mut self) -> Tallies {
+        while self.deadlines.iter().any(Option::is_some) {
+            self.next_interrupt(false);
+        }
+        self.take_tallies()
+    }
+
+    fn take_tallies(&mut self) -> Tallies {
+        core::mem::take(&mut self.tallies)
+    }
+}
+
+/// A figure for each of [`ROWS`].
+#[inline(never)]
+pub fn measure<const N: usize>(rival: &mut dyn Rival) -> [u32; ROWS.len()] {
+    NOW.store(0, Relaxed);
+    ALARM_AT.store(UNSET, Relaxed);
+    sections::take_longest();
+    let mut bench = Bench {
+        rival,
+        deadlines: [None; N],
+        seed: 1,
+        tallies: Tallies::default(),
+    };
+
+    (0..N).for_each(|task| bench.start_random(task));
+    bench.keep_sleeping(2 * N as u32);
+    let steady = bench.keep_sleeping(SLEEPS_MEASURED);
+    let sleeps = steady.starts.count;
+    bench.run_out();
+
+    let now = NOW.load(Relaxed);
+    (0..N).for_each(|task| bench.start(task, now + 2 * SECOND));
+    let earlier = bench.reschedule_all(now);
+    let later = bench.reschedule_all(now + SECOND);
+    bench.run_out();
+
+    let when = NOW.load(Relaxed) + SECOND;
+    (0..N).for_each(|task| bench.start(task, when));
+    let burst = bench.run_out();
+
+    [
+        later,
+        earlier,
+        steady.interrupts.mean(),
+        steady.interrupts.total / sleeps,
+        steady.interrupts.longest,
+        steady.starts.mean(),
+        (steady.starts.total + steady.interrupts.total + steady.polls.total) / sleeps,
+        burst.interrupts.total,
+        sections::take_longest(),
+    ]
+}

@@ -1,0 +1,71 @@
+//! Runs the timer under embassy-executor, on a real interrupt. Any wrong result fails the run.
+
+#![no_std]
+#![no_main]
+
+mod deadlines;
+mod limits;
+#[cfg_attr(feature = "embassy", path = "wiring_embassy.rs")]
+#[cfg_attr(not(feature = "embassy"), path = "wiring_alarm.rs")]
+mod wiring;
+
+use core::panic::PanicInfo;
+use core::time::Duration;
+
+use cortex_m_semihosting::hprintln;
+use embassy_executor::Spawner;
+
+use wiring::{SLOTS, TIMER};
+
+/// Emulated time runs on while code does: at 16 million instructions a second, on any host.
+const LATENESS_ALLOWED: Duration = Duration::from_millis(3);
+
+fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+#[track_caller]
+fn assert_took(start: u64, millis: u64) {
+    let (took, least) = (TIMER.now() - start, TIMER.ticks(ms(millis)));
+    assert!(took >= least, "early: {took} of {least} ticks");
+    let most = least + TIMER.ticks(LATENESS_ALLOWED);
+    assert!(took <= most, "late: {took} of {least} ticks");
+}
+
+macro_rules! run {
+    ($($scenario:expr),* $(,)?) => {$(
+        $scenario.await;
+        assert_eq!(TIMER.available(), SLOTS, "a slot leaked");
+        hprintln!("ok  {}", stringify!($scenario).split('(').next().unwrap_or_default());
+    )*};
+}
+
+#[embassy_executor::main]
+async fn main(spawner: Spawner) {
+    wiring::start();
+    run![
+        deadlines::a_moved_deadline_lets_longer_work_finish(),
+        deadlines::a_steady_stream_outlasts_its_idle_limit(),
+        deadlines::a_slow_stream_expires_before_its_first_chunk(),
+        deadlines::a_stream_that_falls_silent_expires(),
+        deadlines::a_deadline_can_be_removed_and_set_again(),
+        deadlines::an_outer_expiry_is_not_the_inner_blocks(),
+        deadlines::an_inner_expiry_lets_the_outer_block_go_on(),
+        deadlines::a_handle_tells_how_its_block_ended(),
+        deadlines::another_task_can_move_a_deadline_earlier(spawner),
+        limits::a_foreign_block_on_is_woken(),
+        limits::a_sleep_outlasts_the_hardware_counter(),
+        limits::an_alarm_missed_while_a_task_sets_it_still_fires(),
+        limits::an_alarm_missed_while_the_interrupt_sets_it_still_fires(),
+        limits::no_short_delay_is_early_or_lost(),
+        limits::a_full_timer_loses_nothing(spawner),
+    ];
+    #[cfg(feature = "embassy")]
+    run![wiring::embassy_timers_share_the_driver()];
+    firmware::exit(true);
+}
+
+#[panic_handler]
+fn panic(info: &PanicInfo<'_>) -> ! {
+    firmware::report_panic(info)
+}

@@ -1,0 +1,19 @@
+//! The timer on the board's own alarm.
+
+use cortex_m_rt::exception;
+use firmware::board::{self, ALARM_IRQ, BoardAlarm};
+use tickwheel_embedded::Timer;
+
+pub const SLOTS: usize = 8;
+pub static TIMER: Timer<BoardAlarm, SLOTS> = Timer::new(BoardAlarm);
+
+pub fn start() {
+    BoardAlarm::start();
+}
+
+#[exception]
+unsafe fn DefaultHandler(irq: i16) {
+    assert_eq!(irq, ALARM_IRQ.0 as i16);
+    board::clear_interrupt();
+    TIMER.on_alarm();
+}

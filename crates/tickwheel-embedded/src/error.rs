@@ -1,0 +1,57 @@
+use core::error::Error;
+use core::fmt;
+
+/// A block's deadline passed before its body finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Elapsed {
+    pub(crate) when: u64,
+}
+
+impl Elapsed {
+    /// The deadline that expired, in ticks.
+    pub fn when(&self) -> u64 {
+        self.when
+    }
+}
+
+impl fmt::Display for Elapsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the deadline expired")
+    }
+}
+
+impl Error for Elapsed {}
+
+/// The block has ended, so its deadline can't move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RescheduleError {
+    /// Its deadline ended it.
+    Expired,
+    /// It completed or was dropped.
+    Finished,
+}
+
+impl fmt::Display for RescheduleError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Expired => "the block has already expired",
+            Self::Finished => "the block has already finished",
+        })
+    }
+}
+
+impl Error for RescheduleError {}
+
+/// A scope wasn't started, because all of the timer's slots are in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Full;
+
+impl fmt::Display for Full {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("all of the timer's slots are in use")
+    }
+}
+
+impl Error for Full {}

@@ -1,0 +1,25 @@
+#![doc = include_str!("../README.md")]
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod alarm;
+mod deadline;
+mod delay;
+#[cfg(feature = "embassy")]
+mod embassy;
+mod error;
+mod queue;
+mod sleep;
+mod ticks;
+mod timeout;
+mod timer;
+mod waiter;
+
+pub use alarm::Alarm;
+pub use deadline::Deadline;
+#[cfg(feature = "embassy")]
+pub use embassy::{EmbassyAlarm, Run};
+pub use error::{Elapsed, Full, RescheduleError};
+pub use sleep::Sleep;
+pub use timeout::Timeout;
+pub use timer::Timer;

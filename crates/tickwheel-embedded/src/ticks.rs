@@ -1,0 +1,49 @@
+//! From durations to ticks.
+
+use core::time::Duration;
+
+use crate::Alarm;
+
+/// The deadline of a timer that has none. No clock gets this far.
+pub(crate) const NEVER: u64 = u64::MAX;
+
+const NANOS_PER_SECOND: u32 = 1_000_000_000;
+
+#[inline]
+pub(crate) fn unless_never(when: u64) -> Option<u64> {
+    (when != NEVER).then_some(when)
+}
+
+/// Rounds up, and saturates. It divides only at compile time: small chips do that in software.
+#[inline]
+pub(crate) fn from_duration<A: Alarm>(duration: Duration) -> u64 {
+    const BILLION: u64 = NANOS_PER_SECOND as u64;
+    let whole_per_nano = const { A::TICK_HZ / BILLION };
+    let billionths_per_nano = const { (A::TICK_HZ % BILLION) as u32 };
+    let fraction_per_nano = const { ((A::TICK_HZ % BILLION) << 32) / BILLION };
+
+    let nanos = duration.subsec_nanos();
+    // Less than 1.25 ticks short, so the billionths that it leaves over fit in 32 bits.
+    let estimate = ((u64::from(nanos) * fraction_per_nano) >> 32) as u32;
+    let left_over = nanos
+        .wrapping_mul(billionths_per_nano)
+        .wrapping_sub(estimate.wrapping_mul(NANOS_PER_SECOND));
+    let rounded_up = estimate + u32::from(left_over > 0) + u32::from(left_over > NANOS_PER_SECOND);
+
+    let of_nanos = u64::from(nanos) * whole_per_nano + u64::from(rounded_up);
+    if duration.as_secs() > const { u64::MAX / A::TICK_HZ } {
+        return NEVER;
+    }
+    (duration.as_secs() * A::TICK_HZ).saturating_add(of_nanos)
+}
+
+/// The first tick at which `limit` has surely passed.
+#[inline]
+pub(crate) fn after<A: Alarm>(alarm: &A, limit: Option<Duration>) -> u64 {
+    let Some(ticks) = limit.map(from_duration::<A>) else {
+        return NEVER;
+    };
+    // The current tick may be all but over, so it doesn't count.
+    let start = alarm.now().saturating_add(u64::from(ticks > 0));
+    start.saturating_add(ticks)
+}

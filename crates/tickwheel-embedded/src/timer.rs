@@ -1,0 +1,132 @@
+use core::fmt;
+use core::time::Duration;
+
+use crate::queue::{AnyQueue, Queue};
+use crate::ticks::{self, NEVER};
+use crate::waiter::Waiter;
+use crate::{Alarm, Deadline, Full, Sleep, Timeout};
+
+/// Slots for `N` timers, at most 65,000, on one [`Alarm`]. Keep it in a `static`.
+///
+/// A deadline is a tick of the alarm's clock; `None` and `u64::MAX` mean never. A limit is a
+/// `Duration` that starts at the call. Unless it is zero it is rounded up to whole ticks, plus one
+/// for the tick under way, so it is never short.
+///
+/// # When every slot is in use
+///
+/// Sleeps and timeouts still end on time: one that finds no slot wakes its own task, and so keeps
+/// the processor busy, until it gets a slot or is due. A scope returns [`Full`] instead of starting.
+/// [`overflows`](Self::overflows) counts both.
+pub struct Timer<A, const N: usize> {
+    pub(crate) queue: Queue<A, N>,
+}
+
+impl<A: Alarm, const N: usize> Timer<A, N> {
+    /// A timer with every slot free. It doesn't touch the alarm until it is used.
+    pub const fn new(alarm: A) -> Self {
+        const { assert!(A::TICK_HZ > 0, "an alarm's TICK_HZ can't be zero") };
+        Self {
+            queue: Queue::new(alarm),
+        }
+    }
+
+    /// Wakes what is due and sets the alarm again. Call it from the alarm's interrupt, after
+    /// clearing the interrupt's flag. An extra call, from anywhere, does no harm.
+    pub fn on_alarm(&self) {
+        self.queue.expire();
+        // If a task drives this timer, only it can pass the alarm's new time on.
+        #[cfg(feature = "embassy")]
+        self.queue.wake_driver();
+    }
+
+    /// The current tick.
+    pub fn now(&self) -> u64 {
+        self.queue.alarm.now()
+    }
+
+    /// A duration in ticks, rounded up, to add to a deadline. It saturates at `u64::MAX`.
+    pub fn ticks(&self, duration: Duration) -> u64 {
+        ticks::from_duration::<A>(duration)
+    }
+
+    /// Waits for at least `duration`.
+    pub fn sleep(&'static self, duration: Duration) -> Sleep {
+        self.sleep_until(self.queue.after(Some(duration)))
+    }
+
+    /// Waits until a tick.
+    pub fn sleep_until(&'static self, when: impl Into<Option<u64>>) -> Sleep {
+        let waiter = self.waiter(when.into());
+        Sleep { waiter }
+    }
+
+    /// Runs `future` for at most `limit`. It takes a slot only if it has to wait.
+    pub fn timeout<F: IntoFuture>(
+        &'static self,
+        limit: impl Into<Option<Duration>>,
+        future: F,
+    ) -> Timeout<F::IntoFuture> {
+        self.timeout_at(self.queue.after(limit.into()), future)
+    }
+
+    /// Runs `future` until a tick at the latest.
+    pub fn timeout_at<F: IntoFuture>(
+        &'static self,
+        when: impl Into<Option<u64>>,
+        future: F,
+    ) -> Timeout<F::IntoFuture> {
+        Timeout::new(self.waiter(when.into()), future.into_future())
+    }
+
+    /// Calls `body` at once with a [`Deadline`] that starts `limit` from now, and runs the future
+    /// that it returns under that deadline, wherever it is moved.
+    ///
+    /// # Errors
+    ///
+    /// [`Full`], without calling `body`, if there is no slot to keep the deadline in.
+    pub fn scope<F: Future>(
+        &'static self,
+        limit: impl Into<Option<Duration>>,
+        body: impl FnOnce(Deadline) -> F,
+    ) -> Result<Timeout<F>, Full> {
+        self.scope_at(self.queue.after(limit.into()), body)
+    }
+
+    /// A [`scope`](Self::scope) whose deadline starts at a tick.
+    pub fn scope_at<F: Future>(
+        &'static self,
+        when: impl Into<Option<u64>>,
+        body: impl FnOnce(Deadline) -> F,
+    ) -> Result<Timeout<F>, Full> {
+        let mut waiter = self.waiter(when.into());
+        let key = self.queue.open_scope(waiter.when).ok_or(Full)?;
+        waiter.key = Some(key);
+        let queue = waiter.queue;
+        Ok(Timeout::new(waiter, body(Deadline { queue, key })))
+    }
+
+    /// How many of the `N` slots are free.
+    pub fn available(&self) -> usize {
+        N - self.queue.slots_in_use()
+    }
+
+    /// How often a poll or a new scope has found no free slot, up to `u32::MAX`. If it isn't zero,
+    /// `N` is too small.
+    pub fn overflows(&self) -> u32 {
+        self.queue.overflows()
+    }
+
+    fn waiter(&'static self, when: Option<u64>) -> Waiter {
+        Waiter::new(&self.queue, when.unwrap_or(NEVER))
+    }
+}
+
+impl<A: Alarm, const N: usize> fmt::Debug for Timer<A, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timer")
+            .field("slots", &N)
+            .field("available", &self.available())
+            .field("overflows", &self.overflows())
+            .finish()
+    }
+}
