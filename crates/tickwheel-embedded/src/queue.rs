@@ -143,7 +143,11 @@ impl<const N: usize> State<N> {
     }
 
     /// Does a bounded piece of the interrupt's work. The last piece sets the alarm.
-    fn expire_step(&mut self, alarm: &impl Alarm, now: u64) -> ControlFlow<Option<u64>, Option<Waker>> {
+    fn expire_step(
+        &mut self,
+        alarm: &impl Alarm,
+        now: u64,
+    ) -> ControlFlow<Option<u64>, Option<Waker>> {
         // Code that preempts the interrupt between pieces must set the alarm itself.
         self.alarm_at = None;
         let mut budget = MOVES_PER_SECTION;

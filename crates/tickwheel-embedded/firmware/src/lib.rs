@@ -15,7 +15,11 @@ use cortex_m_semihosting::{debug, hprintln};
 
 /// Ends the emulation, with an exit code that says whether the program passed.
 pub fn exit(passed: bool) -> ! {
-    debug::exit(if passed { debug::EXIT_SUCCESS } else { debug::EXIT_FAILURE });
+    debug::exit(if passed {
+        debug::EXIT_SUCCESS
+    } else {
+        debug::EXIT_FAILURE
+    });
     loop {
         cortex_m::asm::wfi();
     }

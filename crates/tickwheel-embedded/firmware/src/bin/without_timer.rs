@@ -9,7 +9,7 @@ use firmware::board::{self, BoardAlarm};
 use tickwheel_embedded::Alarm;
 
 #[embassy_executor::main]
-async fn main(_: embassy_executor::Spawner) {
+async fn main(_spawner: embassy_executor::Spawner) {
     BoardAlarm::start();
     BoardAlarm.set(black_box(Some(BoardAlarm.now())));
     #[cfg(feature = "embassy")]

@@ -39,7 +39,16 @@ fn main() -> ! {
     for (row, name) in ROWS.iter().enumerate() {
         if timing_sections == (row == ROWS.len() - 1) {
             let [(a, b), (c, d), (e, f)] = sizes.map(|[ours, theirs]| (ours[row], theirs[row]));
-            hprintln!("| {} | {} / {} | {} / {} | {} / {} |", name, a, b, c, d, e, f);
+            hprintln!(
+                "| {} | {} / {} | {} / {} | {} / {} |",
+                name,
+                a,
+                b,
+                c,
+                d,
+                e,
+                f
+            );
         }
     }
     firmware::exit(true)

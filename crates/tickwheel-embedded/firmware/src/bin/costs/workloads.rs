@@ -61,7 +61,10 @@ struct Bench<'a, const N: usize> {
 impl<const N: usize> Bench<'_, N> {
     /// From 10 ms to a second.
     fn random_limit(&mut self) -> u32 {
-        self.seed = self.seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        self.seed = self
+            .seed
+            .wrapping_mul(1_664_525)
+            .wrapping_add(1_013_904_223);
         SECOND / 100 + (self.seed >> 8) % (SECOND - SECOND / 100)
     }
 
@@ -96,7 +99,9 @@ impl<const N: usize> Bench<'_, N> {
         self.tallies.interrupts.time(|| self.rival.interrupt());
 
         for task in 0..N {
-            let Some(when) = self.deadlines[task] else { continue };
+            let Some(when) = self.deadlines[task] else {
+                continue;
+            };
             let mut over = false;
             if tasks::take_woken(task) {
                 let waker = tasks::waker(task);

@@ -108,7 +108,10 @@ pub async fn an_inner_expiry_lets_the_outer_block_go_on() {
 
 pub async fn a_handle_tells_how_its_block_ended() {
     let (block, expired) = watched(10, pending::<()>());
-    assert_eq!(block.await.map_err(|elapsed| Some(elapsed.when())), Err(expired.when()));
+    assert_eq!(
+        block.await.map_err(|elapsed| Some(elapsed.when())),
+        Err(expired.when())
+    );
     let (block, completed) = watched(10, TIMER.sleep(ms(1)));
     assert_eq!(block.await, Ok(()));
     let (block, dropped) = watched(10, pending::<()>());
