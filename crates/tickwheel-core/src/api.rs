@@ -55,11 +55,8 @@ macro_rules! common_methods {
             now: u64,
             budget: &mut usize,
         ) -> Result<Option<$crate::Expired<T>>, $crate::OutOfBudget> {
-            self.hierarchy.pop_expired(now, || {
-                let allowed = *budget > 0;
-                *budget -= usize::from(allowed);
-                allowed
-            })
+            let may_touch = $crate::hierarchy::spending(budget);
+            self.hierarchy.pop_expired(now, may_touch)
         }
 
         /// A timer's value. `None` if the key is stale.

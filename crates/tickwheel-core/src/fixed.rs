@@ -1,8 +1,8 @@
 use core::fmt;
 
-use crate::hierarchy::Hierarchy;
+use crate::hierarchy::{Hierarchy, spending};
 use crate::lists::Lists;
-use crate::storage::{Entry, Storage, UNARMED};
+use crate::storage::Storage;
 use crate::{Key, OutOfBudget};
 
 /// A timing wheel for up to `N` timers, with no allocator.
@@ -63,18 +63,7 @@ impl<T, const N: usize> FixedWheel<T, N> {
         now: u64,
         budget: &mut usize,
     ) -> Result<Option<Key>, OutOfBudget> {
-        let Some(expired) = self.pop_expired_within(now, budget)? else {
-            return Ok(None);
-        };
-        let entry = Entry {
-            when: 0,
-            stamp: expired.key.stamp,
-            place: UNARMED,
-            value: expired.value,
-        };
-        // The slot was freed last, so it is the one that `vacant_index` names.
-        self.hierarchy.storage.occupy(expired.key.index, entry);
-        Ok(Some(expired.key))
+        self.hierarchy.disarm_expired(now, spending(budget))
     }
 
     /// The number of timers, armed or not.

@@ -120,8 +120,35 @@ impl<S: Storage> Hierarchy<S> {
     pub fn pop_expired(
         &mut self,
         now: u64,
-        mut may_touch: impl FnMut() -> bool,
+        may_touch: impl FnMut() -> bool,
     ) -> Result<Option<Expired<S::Value>>, OutOfBudget> {
+        Ok(self.unlink_due(now, may_touch)?.map(|index| {
+            let entry = self.storage.release(index);
+            let (key, when, value) = (entry.key(index), entry.when, entry.value);
+            Expired { key, when, value }
+        }))
+    }
+
+    #[inline]
+    pub fn disarm_expired(
+        &mut self,
+        now: u64,
+        may_touch: impl FnMut() -> bool,
+    ) -> Result<Option<Key>, OutOfBudget> {
+        Ok(self.unlink_due(now, may_touch)?.map(|index| {
+            let entry = self.live(index);
+            entry.place = UNARMED;
+            entry.key(index)
+        }))
+    }
+
+    /// Takes the earliest due timer out of its bucket. Its `place` is left for the caller to mend.
+    #[inline]
+    fn unlink_due(
+        &mut self,
+        now: u64,
+        mut may_touch: impl FnMut() -> bool,
+    ) -> Result<Option<u32>, OutOfBudget> {
         self.now = self.now.max(now);
         while let Some(bucket) = self.draining.or_else(|| self.enter_due_bucket()) {
             if !may_touch() {
@@ -133,9 +160,7 @@ impl<S: Storage> Hierarchy<S> {
             }
             let when = self.live(index).when;
             if when <= self.cursor {
-                let Entry { stamp, value, .. } = self.storage.release(index);
-                let key = Key { index, stamp };
-                return Ok(Some(Expired { key, when, value }));
+                return Ok(Some(index));
             }
             self.live(index).place = self.link(index, when);
         }
@@ -161,7 +186,8 @@ impl<S: Storage> Hierarchy<S> {
     }
 
     /// A time no later than the bucket's end or any deadline in it.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))] // one copy, to save flash
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn floor(&self, bucket: usize) -> u64 {
         let (first, last) = self.span(bucket);
         match self.storage.earliest(bucket) {
@@ -181,7 +207,8 @@ impl<S: Storage> Hierarchy<S> {
         (first, first | ((1 << shift) - 1))
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))] // one copy, to save flash
+    #[cfg_attr(not(target_os = "none"), inline)]
     fn link(&mut self, index: u32, when: u64) -> u32 {
         let filed = when.max(self.cursor);
         let level = ((filed ^ self.cursor) | 1).ilog2() / S::DIGIT_BITS;
@@ -214,5 +241,15 @@ impl<S: Storage> Hierarchy<S> {
             Some(entry) => entry,
             None => unreachable!(),
         }
+    }
+}
+
+/// A `may_touch` that pays for each timer out of `budget`.
+#[inline]
+pub(crate) fn spending(budget: &mut usize) -> impl FnMut() -> bool {
+    || {
+        let allowed = *budget > 0;
+        *budget -= usize::from(allowed);
+        allowed
     }
 }

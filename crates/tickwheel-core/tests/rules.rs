@@ -220,3 +220,26 @@ fn errors_name_their_cause() {
     assert!(StaleKey.to_string().contains("expired or been removed"));
     assert!(OutOfBudget.to_string().contains("budget ran out"));
 }
+
+#[test]
+fn a_disarmed_timer_keeps_its_slot_and_comes_due_only_once() {
+    let mut wheel = FixedWheel::<u64, 20>::new();
+    let deadlines = (0..20).map(|n| 5_000 - n * 37);
+    let mut keys: Vec<_> = deadlines
+        .map(|when| wheel.try_insert(when, when).unwrap())
+        .collect();
+    let mut refusals = 0;
+    loop {
+        match wheel.disarm_expired_within(5_000, &mut 1) {
+            Ok(Some(key)) => {
+                assert_eq!(Some(key), keys.pop());
+                assert_eq!(wheel.when(key), Ok(None));
+            }
+            Ok(None) => break,
+            Err(OutOfBudget) => refusals += 1,
+        }
+    }
+    assert!(keys.is_empty() && refusals > 0);
+    assert_eq!(wheel.next_wake(), None);
+    assert_eq!(wheel.try_insert(1, 1), Err(1));
+}
