@@ -3,9 +3,10 @@ use core::time::Duration;
 
 use tickwheel_core::Key;
 
-use crate::RescheduleError;
+use crate::into_deadline::tick;
 use crate::queue::{AnyQueue, Holder};
-use crate::ticks::{NEVER, unless_never};
+use crate::ticks::unless_never;
+use crate::{IntoDeadline, RescheduleError};
 
 /// The live handle on a [scope](crate::Timer::scope)'s deadline. Any task or interrupt may use it.
 ///
@@ -27,9 +28,8 @@ impl Deadline {
     /// once the block has ended, so never inside the block.
     #[doc(alias = "reset")]
     #[inline]
-    pub fn reschedule(&self, when: impl Into<Option<u64>>) -> Result<(), RescheduleError> {
-        self.queue
-            .reschedule(self.key, when.into().unwrap_or(NEVER))
+    pub fn reschedule(&self, when: impl IntoDeadline) -> Result<(), RescheduleError> {
+        self.queue.reschedule(self.key, tick(when))
     }
 
     /// [Reschedules](Self::reschedule) to `limit` from now.

@@ -19,8 +19,17 @@ impl<A: Alarm, const N: usize> DelayNs for &'static Timer<A, N> {
     }
 }
 
-/// `Duration::from_millis` and its kin would link in a 64-bit division.
+/// `Duration::from_millis` and its kin would link in a division, which small chips do in software.
 fn split<const PER_SECOND: u32>(units: u32) -> Duration {
-    let nanos = units % PER_SECOND * (1_000_000_000 / PER_SECOND);
-    Duration::new((units / PER_SECOND).into(), nanos)
+    let reciprocal = const { (1 << 32) / PER_SECOND as u64 };
+    // At most one short.
+    let mut seconds = ((u64::from(units) * reciprocal) >> 32) as u32;
+    let mut rest = units - seconds * PER_SECOND;
+    if rest >= PER_SECOND {
+        seconds += 1;
+        rest -= PER_SECOND;
+    }
+    let nanos = rest * const { 1_000_000_000 / PER_SECOND };
+    // The `min` changes nothing, but shows the compiler that `new` need not divide either.
+    Duration::new(seconds.into(), nanos.min(999_999_999))
 }

@@ -16,14 +16,14 @@ impl Elapsed {
 
 impl fmt::Display for Elapsed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the deadline expired")
+        f.write_str("deadline expired")
     }
 }
 
 impl Error for Elapsed {}
 
 /// The block has ended, so its deadline can't move.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RescheduleError {
     /// Its deadline ended it.
@@ -35,8 +35,8 @@ pub enum RescheduleError {
 impl fmt::Display for RescheduleError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Expired => "the block has already expired",
-            Self::Finished => "the block has already finished",
+            Self::Expired => "can't reschedule: the deadline has already expired",
+            Self::Finished => "can't reschedule: the block has completed or was dropped",
         })
     }
 }
@@ -50,7 +50,7 @@ pub struct Full;
 
 impl fmt::Display for Full {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("all of the timer's slots are in use")
+        f.write_str("can't start a scope: all of the timer's slots are in use")
     }
 }
 

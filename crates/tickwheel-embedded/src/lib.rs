@@ -8,6 +8,7 @@ mod delay;
 #[cfg(feature = "embassy")]
 mod embassy;
 mod error;
+mod into_deadline;
 mod queue;
 mod sleep;
 mod ticks;
@@ -20,6 +21,7 @@ pub use deadline::Deadline;
 #[cfg(feature = "embassy")]
 pub use embassy::{EmbassyAlarm, Run};
 pub use error::{Elapsed, Full, RescheduleError};
+pub use into_deadline::IntoDeadline;
 pub use sleep::Sleep;
 pub use timeout::Timeout;
 pub use timer::Timer;

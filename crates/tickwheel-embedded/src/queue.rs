@@ -120,6 +120,9 @@ impl<const N: usize> State<N> {
     }
 
     /// Brings the alarm forward to `when`, the deadline of the slot at `key`.
+    ///
+    /// If the clock gets there first, that slot is woken now, and the alarm is set further and
+    /// further ahead until it holds: the other timers depend on the same interrupt.
     fn advance_alarm(&mut self, alarm: &impl Alarm, key: Key, when: u64, outbox: &mut Outbox) {
         let (mut at, mut lead) = (when, 1);
         loop {
@@ -128,7 +131,6 @@ impl<const N: usize> State<N> {
             if now < at {
                 break;
             }
-            // The hardware may have missed it, and other timers depend on the same interrupt.
             at = now.saturating_add(lead);
             lead *= 2;
         }

@@ -3,12 +3,18 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use crate::ticks::{NEVER, unless_never};
+use crate::IntoDeadline;
+use crate::into_deadline::tick;
+use crate::ticks::unless_never;
 use crate::waiter::Waiter;
 
 /// A future that is ready once its deadline has passed, and stays so until it is rescheduled.
 ///
 /// It holds one of the timer's slots from its first wait until it is ready or dropped.
+///
+/// # Cancel safety
+///
+/// It is `Unpin`, and can be awaited by `&mut` any number of times. Dropping it cancels it.
 #[must_use = "a sleep does nothing unless it is awaited"]
 pub struct Sleep {
     pub(crate) waiter: Waiter,
@@ -23,9 +29,9 @@ impl Sleep {
     /// Moves the deadline to a tick, or removes it. A waiting task need not poll again.
     #[doc(alias = "reset")]
     #[inline]
-    pub fn reschedule(&mut self, when: impl Into<Option<u64>>) {
+    pub fn reschedule(&mut self, when: impl IntoDeadline) {
         let waiter = &mut self.waiter;
-        waiter.when = when.into().unwrap_or(NEVER);
+        waiter.when = tick(when);
         if let Some(key) = waiter.key {
             let moved = waiter.queue.reschedule(key, waiter.when);
             debug_assert!(moved.is_ok(), "a sleep gives up its slot when it ends");

@@ -15,6 +15,10 @@ pin_project_lite::pin_project! {
     /// # Panics
     ///
     /// If it is polled after it has returned.
+    ///
+    /// # Cancel safety
+    ///
+    /// That of its body. Awaiting it by `&mut` loses nothing, and doesn't restart the limit.
     #[must_use = "a block does nothing unless it is awaited"]
     pub struct Timeout<F> {
         waiter: Waiter,
@@ -36,7 +40,7 @@ impl<F: Future> Future for Timeout<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let Some(body) = this.body.as_mut().as_pin_mut() else {
-            panic!("a block was polled after it had returned");
+            panic!("a `Timeout` was polled after it had returned");
         };
         let result = match body.poll(cx) {
             Poll::Ready(output) => {

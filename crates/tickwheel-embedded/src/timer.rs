@@ -1,10 +1,11 @@
 use core::fmt;
 use core::time::Duration;
 
+use crate::into_deadline::tick;
 use crate::queue::{AnyQueue, Queue};
-use crate::ticks::{self, NEVER};
+use crate::ticks;
 use crate::waiter::Waiter;
-use crate::{Alarm, Deadline, Full, Sleep, Timeout};
+use crate::{Alarm, Deadline, Full, IntoDeadline, Sleep, Timeout};
 
 /// Slots for `N` timers, at most 65,000, on one [`Alarm`]. Keep it in a `static`.
 ///
@@ -55,12 +56,21 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
     }
 
     /// Waits until a tick.
-    pub fn sleep_until(&'static self, when: impl Into<Option<u64>>) -> Sleep {
-        let waiter = self.waiter(when.into());
+    pub fn sleep_until(&'static self, when: impl IntoDeadline) -> Sleep {
+        let waiter = self.waiter(when);
         Sleep { waiter }
     }
 
     /// Runs `future` for at most `limit`. It takes a slot only if it has to wait.
+    ///
+    /// ```
+    /// # use core::time::Duration;
+    /// # use tickwheel_embedded::{Alarm, Timer};
+    /// # async fn example(timer: &'static Timer<impl Alarm, 8>) {
+    /// let slow = timer.sleep(Duration::from_secs(5));
+    /// assert!(timer.timeout(Duration::from_secs(1), slow).await.is_err());
+    /// # }
+    /// ```
     pub fn timeout<F: IntoFuture>(
         &'static self,
         limit: impl Into<Option<Duration>>,
@@ -72,14 +82,27 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
     /// Runs `future` until a tick at the latest.
     pub fn timeout_at<F: IntoFuture>(
         &'static self,
-        when: impl Into<Option<u64>>,
+        when: impl IntoDeadline,
         future: F,
     ) -> Timeout<F::IntoFuture> {
-        Timeout::new(self.waiter(when.into()), future.into_future())
+        Timeout::new(self.waiter(when), future.into_future())
     }
 
     /// Calls `body` at once with a [`Deadline`] that starts `limit` from now, and runs the future
     /// that it returns under that deadline, wherever it is moved.
+    ///
+    /// ```
+    /// # use core::time::Duration;
+    /// # use tickwheel_embedded::{Alarm, Full, Timer};
+    /// # async fn example(timer: &'static Timer<impl Alarm, 8>) -> Result<(), Full> {
+    /// let block = timer.scope(Duration::from_secs(1), async |deadline| {
+    ///     deadline.reschedule_in(Duration::from_secs(9)).unwrap();
+    ///     timer.sleep(Duration::from_secs(5)).await;
+    /// })?;
+    /// assert!(block.await.is_ok());
+    /// # Ok(())
+    /// # }
+    /// ```
     ///
     /// # Errors
     ///
@@ -95,10 +118,10 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
     /// A [`scope`](Self::scope) whose deadline starts at a tick.
     pub fn scope_at<F: Future>(
         &'static self,
-        when: impl Into<Option<u64>>,
+        when: impl IntoDeadline,
         body: impl FnOnce(Deadline) -> F,
     ) -> Result<Timeout<F>, Full> {
-        let mut waiter = self.waiter(when.into());
+        let mut waiter = self.waiter(when);
         let key = self.queue.open_scope(waiter.when).ok_or(Full)?;
         waiter.key = Some(key);
         let queue = waiter.queue;
@@ -116,8 +139,8 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
         self.queue.overflows()
     }
 
-    fn waiter(&'static self, when: Option<u64>) -> Waiter {
-        Waiter::new(&self.queue, when.unwrap_or(NEVER))
+    fn waiter(&'static self, when: impl IntoDeadline) -> Waiter {
+        Waiter::new(&self.queue, tick(when))
     }
 }
 

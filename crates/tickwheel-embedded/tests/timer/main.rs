@@ -1,0 +1,12 @@
+//! The timer on a mock alarm, in virtual time.
+
+mod alarm;
+mod blocks;
+mod board;
+mod full;
+mod limits;
+mod random;
+mod sleeps;
+#[path = "../support/task.rs"]
+mod task;
+mod wakers;
