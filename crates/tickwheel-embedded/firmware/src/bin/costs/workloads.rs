@@ -11,12 +11,12 @@ use crate::tasks;
 pub const ROWS: [&str; 9] = [
     "Reschedule later",
     "Reschedule earlier",
+    "A heartbeat, with its share of interrupts and polls",
     "Alarm interrupt, mean",
-    "Alarm interrupts, for each timer expired",
     "Alarm interrupt, longest",
+    "Alarm interrupts, all timers due on one tick",
     "Start a sleep",
     "A whole sleep: start, interrupts, last poll",
-    "Alarm interrupts, all timers due on one tick",
     "Longest critical section",
 ];
 
@@ -51,6 +51,12 @@ struct Tallies {
     interrupts: Tally,
 }
 
+impl Tallies {
+    fn total(&self) -> u32 {
+        self.starts.total + self.reschedules.total + self.polls.total + self.interrupts.total
+    }
+}
+
 struct Bench<'a, const N: usize> {
     rival: &'a mut dyn Rival,
     deadlines: [Option<u32>; N],
@@ -80,15 +86,40 @@ impl<const N: usize> Bench<'_, N> {
         self.start(task, when);
     }
 
+    fn reschedule(&mut self, task: usize, when: u32) {
+        let waker = tasks::waker(task);
+        self.deadlines[task] = Some(when);
+        let reschedule = || self.rival.reschedule(task, when.into(), &waker);
+        self.tallies.reschedules.time(reschedule);
+    }
+
+    fn start_all(&mut self, limit: u32) {
+        let when = NOW.load(Relaxed) + limit;
+        (0..N).for_each(|task| self.start(task, when));
+        self.take_tallies();
+    }
+
     /// The mean cost of moving each timer to a random time in the second after `from`.
     fn reschedule_all(&mut self, from: u32) -> u32 {
         for task in 0..N {
-            let (when, waker) = (from + self.random_limit(), tasks::waker(task));
-            self.deadlines[task] = Some(when);
-            let reschedule = || self.rival.reschedule(task, when.into(), &waker);
-            self.tallies.reschedules.time(reschedule);
+            let when = from + self.random_limit();
+            self.reschedule(task, when);
         }
         self.take_tallies().reschedules.mean()
+    }
+
+    /// For four seconds, moves each timer to a second from now, four times a second.
+    fn heartbeats(&mut self) -> Tallies {
+        for beat in 0..16 * N {
+            let now = NOW.load(Relaxed) + SECOND / (4 * N as u32);
+            while ALARM_AT.load(Relaxed) <= now {
+                self.next_interrupt(false);
+            }
+            NOW.store(now, Relaxed);
+            // An odd stride visits every timer, out of the order in which they were started.
+            self.reschedule(beat * 37 % N, now + SECOND);
+        }
+        self.take_tallies()
     }
 
     /// Goes to the alarm's time, takes the interrupt and polls the tasks that it woke.
@@ -153,28 +184,30 @@ pub fn measure<const N: usize>(rival: &mut dyn Rival) -> [u32; ROWS.len()] {
     (0..N).for_each(|task| bench.start_random(task));
     bench.keep_sleeping(2 * N as u32);
     let steady = bench.keep_sleeping(SLEEPS_MEASURED);
-    let sleeps = steady.starts.count;
     bench.run_out();
 
     let now = NOW.load(Relaxed);
-    (0..N).for_each(|task| bench.start(task, now + 2 * SECOND));
+    bench.start_all(2 * SECOND);
     let earlier = bench.reschedule_all(now);
     let later = bench.reschedule_all(now + SECOND);
     bench.run_out();
 
-    let when = NOW.load(Relaxed) + SECOND;
-    (0..N).for_each(|task| bench.start(task, when));
+    bench.start_all(SECOND);
     let burst = bench.run_out();
+
+    bench.start_all(SECOND);
+    let heartbeats = bench.heartbeats();
+    bench.run_out();
 
     [
         later,
         earlier,
+        heartbeats.total() / heartbeats.reschedules.count,
         steady.interrupts.mean(),
-        steady.interrupts.total / sleeps,
         steady.interrupts.longest,
-        steady.starts.mean(),
-        (steady.starts.total + steady.interrupts.total + steady.polls.total) / sleeps,
         burst.interrupts.total,
+        steady.starts.mean(),
+        steady.total() / steady.starts.count,
         sections::take_longest(),
     ]
 }

@@ -70,7 +70,7 @@ pub async fn a_deadline_can_be_removed_and_set_again() {
 }
 
 /// A block around `body`, and its handle.
-fn watched<F: Future>(
+pub fn watched<F: Future>(
     millis: u64,
     body: F,
 ) -> (impl Future<Output = Result<F::Output, Elapsed>>, Deadline) {

@@ -11,13 +11,7 @@ use embedded_hal_async::delay::DelayNs;
 use firmware::block_on::block_on;
 use firmware::board::STALL_NEXT_SET;
 
-use crate::{LATENESS_ALLOWED, SLOTS, TIMER, assert_took, ms};
-
-async fn sleep_on_time(millis: u64) {
-    let start = TIMER.now();
-    TIMER.sleep(ms(millis)).await;
-    assert_took(start, millis);
-}
+use crate::{LATENESS_ALLOWED, SLOTS, TIMER, assert_took, ms, sleep_on_time};
 
 pub async fn a_foreign_block_on_is_woken() {
     block_on(sleep_on_time(20));

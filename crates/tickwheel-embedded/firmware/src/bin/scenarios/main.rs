@@ -5,6 +5,7 @@
 
 mod deadlines;
 mod limits;
+mod preemption;
 #[cfg_attr(feature = "embassy", path = "wiring_embassy.rs")]
 #[cfg_attr(not(feature = "embassy"), path = "wiring_alarm.rs")]
 mod wiring;
@@ -30,6 +31,12 @@ fn assert_took(start: u64, millis: u64) {
     assert!(took >= least, "early: {took} of {least} ticks");
     let most = least + TIMER.ticks(LATENESS_ALLOWED);
     assert!(took <= most, "late: {took} of {least} ticks");
+}
+
+async fn sleep_on_time(millis: u64) {
+    let start = TIMER.now();
+    TIMER.sleep(ms(millis)).await;
+    assert_took(start, millis);
 }
 
 macro_rules! run {
@@ -58,6 +65,7 @@ async fn main(spawner: Spawner) {
         limits::an_alarm_missed_while_a_task_sets_it_still_fires(),
         limits::an_alarm_missed_while_the_interrupt_sets_it_still_fires(),
         limits::no_short_delay_is_early_or_lost(),
+        preemption::an_interrupt_keeps_a_block_alive_and_disturbs_no_other_timer(),
         limits::a_full_timer_loses_nothing(spawner),
     ];
     #[cfg(feature = "embassy")]

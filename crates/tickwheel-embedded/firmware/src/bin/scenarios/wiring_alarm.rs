@@ -4,10 +4,13 @@ use cortex_m_rt::exception;
 use firmware::board::{self, ALARM_IRQ, BoardAlarm};
 use tickwheel_embedded::Timer;
 
+use crate::preemption;
+
 pub const SLOTS: usize = 8;
 pub static TIMER: Timer<BoardAlarm, SLOTS> = Timer::new(BoardAlarm);
 
 pub fn start() {
+    preemption::lower_priority(ALARM_IRQ);
     BoardAlarm::start();
 }
 
@@ -15,5 +18,5 @@ pub fn start() {
 unsafe fn DefaultHandler(irq: i16) {
     assert_eq!(irq, ALARM_IRQ.0 as i16);
     board::clear_interrupt();
-    TIMER.on_alarm();
+    preemption::as_handler(|| TIMER.on_alarm());
 }

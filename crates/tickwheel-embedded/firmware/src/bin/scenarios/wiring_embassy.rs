@@ -6,7 +6,7 @@ use embassy_futures::join::join;
 use firmware::board::{self, ALARM_IRQ, BoardAlarm, Irq};
 use tickwheel_embedded::{EmbassyAlarm, Timer};
 
-use crate::{assert_took, ms};
+use crate::{assert_took, ms, preemption};
 
 pub const SLOTS: usize = 8;
 pub static TIMER: Timer<EmbassyAlarm, SLOTS> = Timer::new(EmbassyAlarm);
@@ -21,6 +21,7 @@ async fn drive_timer() {
 }
 
 pub fn start() {
+    preemption::lower_priority(URGENT_IRQ);
     BoardAlarm::start();
     URGENT.start(URGENT_IRQ).spawn(drive_timer().unwrap());
 }
@@ -29,7 +30,7 @@ pub fn start() {
 unsafe fn DefaultHandler(irq: i16) {
     if irq == URGENT_IRQ.0 as i16 {
         // SAFETY: this is the executor's interrupt, which `start` unmasked.
-        unsafe { URGENT.on_interrupt() };
+        preemption::as_handler(|| unsafe { URGENT.on_interrupt() });
     } else {
         assert_eq!(irq, ALARM_IRQ.0 as i16);
         board::clear_interrupt();
