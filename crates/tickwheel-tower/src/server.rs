@@ -1,0 +1,145 @@
+//! Running each request in a block.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use http::{Request, Response};
+use tickwheel::{Elapsed, Timeout};
+use tower_layer::Layer;
+use tower_service::Service;
+
+use crate::grpc_timeout;
+
+/// Runs each request in a block, whose limit is the lesser of a cap and the request's
+/// `grpc-timeout` header.
+///
+/// - With only one of the two, that is the limit. With neither there is none, until the handler
+///   sets one. A malformed value is ignored, and of several the least counts.
+/// - The block is on the current timer. It starts at `call`, encloses the inner service's `call`,
+///   and ends with the response's head: it covers neither `poll_ready` nor a streaming body.
+/// - Handlers see it as [`current_deadline`](tickwheel::current_deadline). Its
+///   [`Deadline`](tickwheel::Deadline) is in the request's extensions, and can be rescheduled, even
+///   past the cap. Under two of these layers the extension is the inner one's.
+/// - As in any block, a limit of zero lets the handler run to its first wait.
+/// - An expiry drops the handler and is a response, so the service keeps its error type.
+#[derive(Clone)]
+pub struct ServerLayer<R> {
+    cap: Option<Duration>,
+    on_expiry: R,
+}
+
+impl<R> ServerLayer<R> {
+    /// Gives a request at most `cap`, where `None` is no cap, and answers an expiry with
+    /// `on_expiry`: [`gateway_timeout`](crate::gateway_timeout),
+    /// [`grpc_deadline_exceeded`](crate::grpc_deadline_exceeded), or a function of your own.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use axum::{Router, http::StatusCode, response::IntoResponse, routing::get};
+    /// use tickwheel_tower::ServerLayer;
+    ///
+    /// let layer = ServerLayer::new(Duration::from_secs(30), |elapsed| {
+    ///     (StatusCode::SERVICE_UNAVAILABLE, elapsed.to_string()).into_response()
+    /// });
+    /// let app: Router = Router::new().route("/", get("hello")).layer(layer);
+    /// ```
+    pub fn new<B>(cap: impl Into<Option<Duration>>, on_expiry: R) -> Self
+    where
+        R: Fn(Elapsed) -> Response<B> + Clone,
+    {
+        let cap = cap.into();
+        ServerLayer { cap, on_expiry }
+    }
+}
+
+impl<S, R: Clone> Layer<S> for ServerLayer<R> {
+    type Service = ServerService<S, R>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        let layer = self.clone();
+        ServerService { inner, layer }
+    }
+}
+
+/// The service from [`ServerLayer`].
+#[derive(Clone)]
+pub struct ServerService<S, R> {
+    inner: S,
+    layer: ServerLayer<R>,
+}
+
+impl<S, R, In, Out> Service<Request<In>> for ServerService<S, R>
+where
+    S: Service<Request<In>, Response = Response<Out>>,
+    R: Fn(Elapsed) -> Response<Out> + Clone,
+{
+    type Response = Response<Out>;
+    type Error = S::Error;
+    type Future = ServerFuture<S::Future, R>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, mut request: Request<In>) -> Self::Future {
+        let asked = grpc_timeout::shortest(request.headers()).map(|(limit, _)| limit);
+        let limit = asked.into_iter().chain(self.layer.cap).min();
+        let block = tickwheel::scope(limit, |deadline| {
+            request.extensions_mut().insert(deadline);
+            self.inner.call(request)
+        });
+        let on_expiry = self.layer.on_expiry.clone();
+        ServerFuture { block, on_expiry }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// The future from [`ServerService`].
+    #[must_use = "futures do nothing unless they are awaited"]
+    pub struct ServerFuture<F, R> {
+        #[pin]
+        block: Timeout<F>,
+        on_expiry: R,
+    }
+}
+
+impl<F, R, B, E> Future for ServerFuture<F, R>
+where
+    F: Future<Output = Result<Response<B>, E>>,
+    R: Fn(Elapsed) -> Response<B>,
+{
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let outcome = ready!(this.block.poll(cx));
+        Poll::Ready(outcome.unwrap_or_else(|elapsed| Ok((this.on_expiry)(elapsed))))
+    }
+}
+
+// A function is not `Debug`, so these can't be derived.
+
+impl<R> fmt::Debug for ServerLayer<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerLayer")
+            .field("cap", &self.cap)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<S: fmt::Debug, R> fmt::Debug for ServerService<S, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerService")
+            .field("inner", &self.inner)
+            .field("layer", &self.layer)
+            .finish()
+    }
+}
+
+impl<F, R> fmt::Debug for ServerFuture<F, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ServerFuture").field(&self.block).finish()
+    }
+}
