@@ -1,0 +1,139 @@
+use std::convert::Infallible;
+use std::future::{pending, ready};
+use std::time::Duration;
+
+use futures::FutureExt;
+use http::{Request, Response, StatusCode};
+use tickwheel::{Deadline, ManualClock, current_deadline, now, sleep};
+use tickwheel_tower::{ServerLayer, gateway_timeout, grpc_deadline_exceeded};
+use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
+
+use crate::{SECOND, asking, time_left};
+
+type Outcome<B = ()> = Result<Response<B>, Infallible>;
+
+/// The limit that the inner service sees in its `call`, before any poll.
+fn limit(cap: impl Into<Option<Duration>>, values: &[&str]) -> Option<Duration> {
+    let inner = service_fn(|_| ready(Outcome::Ok(Response::new(time_left()))));
+    let service = ServerLayer::new(cap, gateway_timeout).layer(inner);
+    let response = ManualClock::new().block_on(service.oneshot(asking(values)));
+    response.unwrap().into_body()
+}
+
+/// The status, and how long it took, under a cap of five seconds.
+fn run(values: &[&str], handler: impl AsyncFn(Deadline)) -> (StatusCode, Duration) {
+    let inner = service_fn(async |mut request: Request<()>| {
+        handler(request.extensions_mut().remove().unwrap()).await;
+        Outcome::Ok(Response::new(()))
+    });
+    let service = ServerLayer::new(5 * SECOND, gateway_timeout).layer(inner);
+    ManualClock::new().block_on(async {
+        let start = now();
+        let response = service.oneshot(asking(values)).await.unwrap();
+        (response.status(), now() - start)
+    })
+}
+
+#[test]
+fn the_limit_is_the_lesser_of_the_cap_and_the_header() {
+    assert_eq!(limit(5 * SECOND, &["2S"]), Some(2 * SECOND));
+    assert_eq!(limit(5 * SECOND, &["1M"]), Some(5 * SECOND));
+}
+
+#[test]
+fn either_alone_is_the_limit_and_with_neither_there_is_none() {
+    assert_eq!(limit(5 * SECOND, &[]), Some(5 * SECOND));
+    assert_eq!(limit(None, &["2S"]), Some(2 * SECOND));
+    assert_eq!(limit(None, &[]), None);
+}
+
+#[test]
+fn a_malformed_header_leaves_the_cap() {
+    for value in ["", "2", "2s", "-2S", "000000002S", "2é", "1S, 2S"] {
+        assert_eq!(limit(5 * SECOND, &[value]), Some(5 * SECOND), "{value}");
+        assert_eq!(limit(None, &[value]), None, "{value}");
+    }
+}
+
+#[test]
+fn the_least_of_several_values_counts() {
+    assert_eq!(limit(None, &["3S", "soon", "1S", "2S"]), Some(SECOND));
+}
+
+#[test]
+fn the_longest_value_means_never() {
+    assert_eq!(limit(None, &["99999999H"]), None);
+    assert_eq!(limit(5 * SECOND, &["99999999H"]), Some(5 * SECOND));
+}
+
+#[test]
+fn a_handler_is_answered_for_at_its_deadline_and_not_before() {
+    let expired = (StatusCode::GATEWAY_TIMEOUT, 2 * SECOND);
+    assert_eq!(run(&["2S"], async |_| pending().await), expired);
+    let in_time = run(&["2S"], async |_| sleep(SECOND).await);
+    assert_eq!(in_time, (StatusCode::OK, SECOND));
+}
+
+#[test]
+fn zero_lets_a_handler_run_to_its_first_wait() {
+    assert_eq!(run(&["0n"], async |_| ()).0, StatusCode::OK);
+    let expired = (StatusCode::GATEWAY_TIMEOUT, Duration::ZERO);
+    assert_eq!(run(&["0n"], async |_| sleep(SECOND).await), expired);
+}
+
+#[test]
+fn the_extension_is_the_blocks_live_deadline() {
+    let outcome = run(&[], async |deadline| {
+        assert_eq!(deadline.when(), current_deadline());
+        deadline.reschedule_in(60 * SECOND).unwrap();
+        pending().await
+    });
+    assert_eq!(outcome, (StatusCode::GATEWAY_TIMEOUT, 60 * SECOND));
+}
+
+#[test]
+fn the_limit_starts_at_the_call() {
+    let inner = service_fn(|_| pending::<Outcome>());
+    let mut service = ServerLayer::new(5 * SECOND, gateway_timeout).layer(inner);
+    ManualClock::new().block_on(async {
+        let start = now();
+        let response = service.call(asking(&[]));
+        sleep(3 * SECOND).await;
+        response.await.unwrap();
+        assert_eq!(now() - start, 5 * SECOND);
+    });
+}
+
+#[test]
+fn the_user_chooses_the_response() {
+    let note = String::from("sorry");
+    let layer = ServerLayer::new(SECOND, |elapsed| {
+        Response::new(format!("{note}: {elapsed}"))
+    });
+    let service = layer.layer(service_fn(|_| pending::<Outcome<String>>()));
+    let response = ManualClock::new().block_on(service.oneshot(asking(&[])));
+    assert_eq!(response.unwrap().body(), "sorry: deadline expired");
+}
+
+#[test]
+fn the_inner_services_error_passes_through() {
+    let inner = service_fn(|_| ready(Err::<Response<()>, _>("broken")));
+    let service = ServerLayer::new(SECOND, grpc_deadline_exceeded).layer(inner);
+    let outcome = ManualClock::new().block_on(service.oneshot(asking(&[])));
+    assert_eq!(outcome.unwrap_err(), "broken");
+}
+
+#[test]
+fn readiness_is_the_inner_services_and_an_expiry_frees_it() {
+    let mut first = ServiceBuilder::new()
+        .layer(ServerLayer::new(SECOND, gateway_timeout))
+        .concurrency_limit(1)
+        .service_fn(|_: Request<()>| pending::<Outcome>());
+    let mut second = first.clone();
+    ManualClock::new().block_on(async {
+        let mut response = std::pin::pin!(first.ready().await.unwrap().call(asking(&[])));
+        assert!(second.ready().now_or_never().is_none());
+        (&mut response).await.unwrap();
+        assert!(second.ready().now_or_never().is_some());
+    });
+}
