@@ -1,13 +1,13 @@
 //! The allocator of these tests: it keeps statistics, and can stop a thread in mid-allocation.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::sync::Barrier;
 
-use stats_alloc::StatsAlloc;
+use stats_alloc::INSTRUMENTED_SYSTEM;
 
 #[global_allocator]
-static ALLOCATOR: StatsAlloc<Watched> = StatsAlloc::new(Watched);
+static ALLOCATOR: Watched = Watched;
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -16,7 +16,7 @@ thread_local! {
 
 struct Watched;
 
-// SAFETY: every call goes to `System` unchanged, and what is added neither allocates nor unwinds.
+// SAFETY: every call is passed on unchanged, and what is added neither allocates nor unwinds.
 unsafe impl GlobalAlloc for Watched {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
@@ -24,17 +24,17 @@ unsafe impl GlobalAlloc for Watched {
             barrier.wait();
             barrier.wait();
         }
-        unsafe { System.alloc(layout) }
+        unsafe { INSTRUMENTED_SYSTEM.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        unsafe { System.dealloc(pointer, layout) }
+        unsafe { INSTRUMENTED_SYSTEM.dealloc(pointer, layout) }
     }
 }
 
 /// The bytes that the whole process holds.
 pub fn bytes_held() -> usize {
-    let stats = ALLOCATOR.stats();
+    let stats = INSTRUMENTED_SYSTEM.stats();
     stats.bytes_allocated - stats.bytes_deallocated
 }
 
