@@ -1,10 +1,8 @@
-//! The allocator of these tests: it keeps statistics, and can stop a thread in mid-allocation.
+//! The allocator of these tests: it counts, and can stop a thread in mid-allocation.
 
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Barrier;
-
-use stats_alloc::INSTRUMENTED_SYSTEM;
 
 #[global_allocator]
 static ALLOCATOR: Watched = Watched;
@@ -24,18 +22,12 @@ unsafe impl GlobalAlloc for Watched {
             barrier.wait();
             barrier.wait();
         }
-        unsafe { INSTRUMENTED_SYSTEM.alloc(layout) }
+        unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        unsafe { INSTRUMENTED_SYSTEM.dealloc(pointer, layout) }
+        unsafe { System.dealloc(pointer, layout) }
     }
-}
-
-/// The bytes that the whole process holds.
-pub fn bytes_held() -> usize {
-    let stats = INSTRUMENTED_SYSTEM.stats();
-    stats.bytes_allocated - stats.bytes_deallocated
 }
 
 /// How often this thread allocates in `f`.

@@ -170,7 +170,9 @@ fn a_waker_that_panics_costs_no_other_its_wake() {
     let [mut before, mut faulty, mut after, mut much_later] =
         [1, 2, 3, 100].map(|limit| by_hand.timer.sleep(ms(limit)));
     wait_with(&waker_from(|| panic!("on purpose")), &mut faulty);
-    [&mut before, &mut after, &mut much_later].map(|nap| task.wait_on(nap));
+    for nap in [&mut before, &mut after, &mut much_later] {
+        task.wait_on(nap);
+    }
     by_hand.pass(ms(3));
     assert_eq!(task.wakes(), 2);
     by_hand.pass(ms(97));

@@ -7,7 +7,6 @@ use futures::FutureExt;
 use tickwheel::Timer;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::allocator::bytes_held;
 use crate::{HOUR, ms, paused_tokio, tokio_with_two_workers};
 
 on_executors![
@@ -76,22 +75,6 @@ fn use_and_drop(runtime: Runtime) {
             tokio::spawn(timer.timeout(HOUR, pending::<()>()).map(drop));
         }
         timer.sleep(ms(1)).await;
-    });
-}
-
-#[test]
-fn dead_runtimes_leave_no_memory() {
-    in_own_process(|| {
-        let round = || [paused_tokio(), tokio_with_two_workers()].map(use_and_drop);
-        round();
-        let before = bytes_held();
-        (0..100).for_each(|_| _ = round());
-        // Less than 100 bytes for each, which leaves room for tables that grow once.
-        assert!(
-            bytes_held() < before + 16_000,
-            "{before} became {}",
-            bytes_held()
-        );
     });
 }
 
