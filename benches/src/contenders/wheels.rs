@@ -1,5 +1,7 @@
 //! Bare timing wheels. Each is given its capacity in advance.
 
+use std::time::Instant;
+
 use super::Instants;
 use crate::{Clock, Contender, Setup};
 
@@ -80,7 +82,12 @@ pub(super) struct Nexus {
     instants: Instants,
 }
 
-const NANOS_PER_TICK: u64 = 1_000_000;
+impl Nexus {
+    /// The middle of the tick: its division puts the very start of one in the tick before.
+    fn instant(&mut self, tick: u64) -> Instant {
+        self.instants.at(tick * 1_000_000 + 500_000)
+    }
+}
 
 impl Contender for Nexus {
     const NAME: &'static str = "nexus-timer";
@@ -98,15 +105,13 @@ impl Contender for Nexus {
         if let Some(fired) = self.handles[id].take() {
             self.wheel.free(fired);
         }
-        let when = self.instants.at(when * NANOS_PER_TICK);
+        let when = self.instant(when);
         self.handles[id] = Some(self.wheel.schedule(when, id));
     }
 
     fn reschedule(&mut self, id: usize, when: u64) {
-        let (handle, when) = (
-            &mut self.handles[id],
-            self.instants.at(when * NANOS_PER_TICK),
-        );
+        let when = self.instant(when);
+        let handle = &mut self.handles[id];
         *handle = Some(self.wheel.reschedule(handle.take().unwrap(), when));
     }
 
@@ -115,7 +120,7 @@ impl Contender for Nexus {
     }
 
     fn expire(&mut self, now: u64, fired: &mut Vec<usize>) {
-        let now = self.instants.at(now * NANOS_PER_TICK);
+        let now = self.instant(now);
         self.wheel.poll_and_rebalance(now, fired);
     }
 }

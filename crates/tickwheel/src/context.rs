@@ -1,9 +1,9 @@
 //! What encloses the code that is running on this thread.
 //!
-//! A block moves its state onto a stack for the length of each poll, and takes it back afterwards,
+//! A block lends its state to a stack for the length of each poll, and takes it back afterwards,
 //! also on a panic. So nothing leaks to a sibling, and a plain timeout allocates nothing.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ impl Frame {
     #[inline]
     fn timer(&self) -> Option<&Timer> {
         match self {
-            Frame::Block(home) => Some(&home.entry().timer),
+            Frame::Block(home) => Some(home.timer()),
             Frame::Timer(timer) => Some(timer),
             Frame::Barrier => None,
         }
@@ -37,55 +37,109 @@ impl Frame {
     }
 }
 
-// The stack has no destructor, so that it still works in those of other thread-locals.
-per_thread!(static STACK: RefCell<ManuallyDrop<Vec<Frame>>> =
-    RefCell::new(ManuallyDrop::new(Vec::new())));
+/// It has no destructor, so that it still works in those of other thread-locals.
+struct Stack {
+    /// The innermost frame's timer, if that is a fixed block that nothing has looked at. Most never
+    /// get further than this, and a whole `Frame` is several times as slow to move.
+    top_timer: ManuallyDrop<Cell<Option<Timer>>>,
+    top_when: Cell<u64>,
+    frames: ManuallyDrop<RefCell<Vec<Frame>>>,
+    is_exiting: Cell<bool>,
+}
+
+per_thread!(static STACK: Stack = Stack {
+    top_timer: ManuallyDrop::new(Cell::new(None)),
+    top_when: Cell::new(0),
+    frames: ManuallyDrop::new(RefCell::new(Vec::new())),
+    is_exiting: Cell::new(false),
+});
 per_thread!(static JANITOR: Janitor = Janitor);
 
-/// Frees the stack when the thread exits, or when it is dropped by code that ran even later.
+/// Frees the stack when the thread exits. After that, each last `pop` does.
 struct Janitor;
 
 impl Drop for Janitor {
     fn drop(&mut self) {
-        let _ = STACK.try_with(|stack| stack.borrow_mut().shrink_to_fit());
+        let _ = STACK.try_with(|stack| {
+            stack.is_exiting.set(true);
+            stack.frames.borrow_mut().shrink_to_fit();
+        });
     }
+}
+
+impl Stack {
+    #[inline]
+    fn push(&self, frame: Frame) {
+        let mut frames = self.frames.borrow_mut();
+        if frames.capacity() == 0 {
+            let _ = JANITOR.try_with(|_| ());
+        }
+        frames.push(frame);
+    }
+
+    #[inline(never)]
+    fn spill(&self, timer: Timer) {
+        let when = self.top_when.get();
+        self.push(Frame::Block(Home::Fixed { timer, when }));
+    }
+
+    /// With every frame in `frames`.
+    #[inline]
+    fn whole(&self) -> &Stack {
+        if let Some(timer) = self.top_timer.take() {
+            self.spill(timer);
+        }
+        self
+    }
+}
+
+/// Puts a frame on the stack. [`pop`] must follow, also on a panic.
+#[inline]
+pub(crate) fn push(frame: Frame) {
+    STACK.with(|stack| stack.whole().push(frame));
+}
+
+#[inline]
+pub(crate) fn pop() -> Frame {
+    STACK.with(|stack| {
+        let mut frames = stack.frames.borrow_mut();
+        let frame = frames.pop().expect("each pop follows its push");
+        if stack.is_exiting.get() {
+            frames.shrink_to_fit();
+        }
+        frame
+    })
+}
+
+/// [`push`] for a fixed block. [`pop_fixed`] must follow, and if that finds nothing, [`pop`].
+#[inline]
+pub(crate) fn push_fixed(timer: Timer, when: u64) {
+    if let Some(outer) = STACK.with(|stack| stack.top_timer.replace(Some(timer))) {
+        STACK.with(|stack| stack.spill(outer));
+    }
+    STACK.with(|stack| stack.top_when.set(when));
+}
+
+#[inline]
+pub(crate) fn pop_fixed() -> Option<Timer> {
+    STACK.with(|stack| stack.top_timer.take())
 }
 
 /// Runs `f` with the frame in `slot` on top of the stack, and then puts the frame back.
 #[inline]
 pub(crate) fn within<R>(slot: &mut Frame, f: impl FnOnce() -> R) -> R {
-    struct Restore<'a> {
-        slot: &'a mut Frame,
-        _late_janitor: Option<Janitor>,
-    }
+    struct Restore<'a>(&'a mut Frame);
 
     impl Drop for Restore<'_> {
         #[inline]
         fn drop(&mut self) {
-            if let Some(frame) = STACK.with(|stack| stack.borrow_mut().pop()) {
-                // What is replaced is the placeholder, which owns nothing.
-                std::mem::forget(std::mem::replace(self.slot, frame));
-            }
+            *self.0 = pop();
         }
     }
 
-    let _late_janitor = STACK.with(|stack| {
-        let mut stack = stack.borrow_mut();
-        let late_janitor = (stack.capacity() == 0).then(hire_janitor).flatten();
-        stack.push(std::mem::replace(slot, Frame::Barrier));
-        late_janitor
-    });
-    let _restore = Restore {
-        slot,
-        _late_janitor,
-    };
+    push(std::mem::replace(slot, Frame::Barrier));
+    let _restore = Restore(slot);
     f()
-}
-
-/// Returns one to the caller if the thread's own has already been and gone.
-#[cold]
-fn hire_janitor() -> Option<Janitor> {
-    JANITOR.try_with(|_| ()).err().map(|_| Janitor)
 }
 
 #[inline]
@@ -103,27 +157,27 @@ fn visible_blocks(stack: &[Frame]) -> impl Iterator<Item = &Home> {
 /// Calls `f` with the timer of the innermost frame that has one.
 #[inline]
 pub(crate) fn with_timer<R>(f: impl FnOnce(&Timer) -> R) -> Option<R> {
-    STACK.with(|stack| innermost_timer(&stack.borrow()).map(f))
+    STACK.with(|stack| innermost_timer(&stack.whole().frames.borrow()).map(f))
 }
 
 /// Whether this thread is in the middle of polling that block.
 #[inline]
 pub(crate) fn is_inside(block: &Arc<Shared>) -> bool {
     STACK.with(|stack| {
-        let stack = stack.borrow();
+        let stack = stack.frames.borrow();
         let mut homes = stack.iter().rev().filter_map(Frame::block);
         homes.any(|home| matches!(home, Home::Shared(shared) if Arc::ptr_eq(shared, block)))
     })
 }
 
 pub(crate) fn any_block_is_due() -> bool {
-    STACK.with(|stack| visible_blocks(&stack.borrow()).any(Home::is_due))
+    STACK.with(|stack| visible_blocks(&stack.whole().frames.borrow()).any(Home::is_due))
 }
 
 /// Calls `f` for each visible block, innermost first, having moved its state to the heap.
 pub(crate) fn for_each_shared(mut f: impl FnMut(&Arc<Shared>)) {
     STACK.with(|stack| {
-        for frame in stack.borrow_mut().iter_mut().rev() {
+        for frame in stack.whole().frames.borrow_mut().iter_mut().rev() {
             match frame {
                 Frame::Block(home) => f(home.share()),
                 Frame::Timer(_) => {}
@@ -152,12 +206,9 @@ pub(crate) fn for_each_shared(mut f: impl FnMut(&Arc<Shared>)) {
 /// ```
 pub fn current_deadline() -> Option<Instant> {
     STACK.with(|stack| {
-        let stack = stack.borrow();
+        let stack = stack.whole().frames.borrow();
         let current = innermost_timer(&stack)?;
-        let deadlines = visible_blocks(&stack).filter_map(|home| {
-            let entry = home.entry();
-            current.translate(entry.deadline()?, &entry.timer)
-        });
-        deadlines.min()
+        let translated = |home: &Home| current.translate(home.deadline()?, home.timer());
+        visible_blocks(&stack).filter_map(translated).min()
     })
 }

@@ -50,8 +50,8 @@ impl Target {
     }
 }
 
+/// Its owner keeps the timer, and passes the same one to every call.
 pub(crate) struct Entry {
-    pub timer: Timer,
     pub when: AtomicU64,
     /// Zero when the wheel holds nothing of ours, and `NEVER` when it holds just the waker.
     armed_at: AtomicU64,
@@ -64,9 +64,8 @@ pub(crate) struct Entry {
 
 impl Entry {
     #[inline]
-    pub fn new(timer: Timer, target: Target) -> Entry {
+    pub fn new(target: Target) -> Entry {
         Entry {
-            timer,
             when: AtomicU64::new(target.when),
             armed_at: AtomicU64::new(0),
             key: AtomicU64::new(0),
@@ -78,7 +77,6 @@ impl Entry {
     /// A copy that takes over the place in the wheel. `self` must not be polled or disarmed again.
     pub fn successor(&self) -> Entry {
         Entry {
-            timer: self.timer.clone(),
             when: AtomicU64::new(self.when.load(Relaxed)),
             armed_at: AtomicU64::new(self.armed_at.load(Relaxed)),
             key: AtomicU64::new(self.key.load(Relaxed)),
@@ -99,29 +97,22 @@ impl Entry {
 
     /// Moves the deadline of an entry that no one else can reach.
     #[inline]
-    pub fn set(&mut self, target: Target) {
+    pub fn set(&mut self, timer: &Timer, target: Target) {
         self.when.store(target.when, Relaxed);
         self.set_far(target.far);
         if target.when < self.armed_at.load(Relaxed) {
-            self.refile();
+            self.refile(timer);
         }
-    }
-
-    /// The deadline, if the clock says that it has come. The owner's next poll will then agree.
-    pub fn due(&self) -> Option<u64> {
-        let due = self.deadline().filter(|when| *when <= self.timer.now())?;
-        self.set_far(false);
-        Some(due.as_nanos())
     }
 
     /// Returns the deadline if it has come, and otherwise makes sure that `waker` is woken by then.
     #[inline]
-    pub fn poll(&self, waker: &Waker) -> Poll<u64> {
-        let engine = self.timer.engine();
+    pub fn poll(&self, timer: &Timer, waker: &Waker) -> Poll<u64> {
+        let engine = timer.engine();
         let when = self.when.load(Acquire);
         let reached = engine.reached();
         // The hint can be wrong only if the driver is overdue, and then a wake is on its way.
-        let is_ahead = when >= NEVER || (self.take_far() && self.timer.0.is_visited_by(when));
+        let is_ahead = when >= NEVER || (self.take_far() && timer.0.is_visited_by(when));
         if when <= reached || (!is_ahead && when <= engine.now().as_nanos()) {
             return Poll::Ready(when);
         }
@@ -129,7 +120,7 @@ impl Entry {
         let is_armed = reached < armed_at && armed_at <= when && !engine.is_retired();
         // While the wheel holds its clone, no other waker can have the same addresses.
         if !is_armed || self.stored_waker() != addresses(waker) {
-            self.arm(waker.clone());
+            self.arm(timer, waker);
         }
         Poll::Pending
     }
@@ -151,11 +142,12 @@ impl Entry {
         Key::from_bits(self.key.load(Relaxed))
     }
 
-    fn arm(&self, waker: Waker) {
+    fn arm(&self, timer: &Timer, waker: &Waker) {
+        let waker = waker.clone();
         for (stored, address) in self.waker.iter().zip(addresses(&waker)) {
             stored.store(address, Relaxed);
         }
-        self.timer.0.change(|wheel| {
+        timer.0.change(|wheel| {
             // Read again under the lock: an earlier move that this misses will find the key.
             let when = self.when.load(Relaxed).min(NEVER);
             let displaced = self.key().and_then(|key| wheel.remove(key));
@@ -168,8 +160,8 @@ impl Entry {
 
     /// Brings the wheel's time forward to `when`. If the wheel has no waker of ours, the owner has
     /// been woken or has yet to poll, and will arm for itself.
-    pub fn refile(&self) {
-        self.timer.0.change(|wheel| {
+    pub fn refile(&self, timer: &Timer) {
+        timer.0.change(|wheel| {
             let when = self.when.load(Relaxed);
             let is_earlier = when < self.armed_at.load(Relaxed);
             if is_earlier && (self.key()).is_some_and(|key| wheel.reschedule(key, when).is_ok()) {
@@ -181,14 +173,14 @@ impl Entry {
     }
 
     #[inline]
-    pub fn disarm(&self) {
+    pub fn disarm(&self, timer: &Timer) {
         if let Some(key) = self.key() {
-            self.remove(key);
+            self.remove(timer, key);
         }
     }
 
-    fn remove(&self, key: Key) {
-        self.timer.0.change(|wheel| {
+    fn remove(&self, timer: &Timer, key: Key) {
+        timer.0.change(|wheel| {
             self.key.store(0, Relaxed);
             self.armed_at.store(0, Relaxed);
             (NEVER, wheel.remove(key))

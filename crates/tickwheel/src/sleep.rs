@@ -28,6 +28,7 @@ use crate::{Instant, IntoDeadline, Timer};
 /// It is `Unpin`, and can be awaited by `&mut` any number of times. Dropping it cancels it.
 #[must_use = "a sleep does nothing unless it is awaited"]
 pub struct Sleep {
+    timer: Timer,
     entry: Entry,
     done: bool,
 }
@@ -35,13 +36,13 @@ pub struct Sleep {
 impl Sleep {
     #[inline]
     pub(crate) fn new(target: Target, timer: Timer) -> Sleep {
-        let entry = Entry::new(timer, target);
-        Sleep { entry, done: false }
+        let (entry, done) = (Entry::new(target), false);
+        Sleep { timer, entry, done }
     }
 
     #[inline]
     pub(crate) fn timer(&self) -> &Timer {
-        &self.entry.timer
+        &self.timer
     }
 
     /// The deadline; `None` if it never comes.
@@ -68,7 +69,7 @@ impl Sleep {
     #[inline]
     pub(crate) fn set(&mut self, target: Target) {
         self.done = false;
-        self.entry.set(target);
+        self.entry.set(&self.timer, target);
     }
 }
 
@@ -78,9 +79,9 @@ impl Future for Sleep {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         if !self.done {
-            ready!(self.entry.poll(cx.waker()));
+            ready!(self.entry.poll(&self.timer, cx.waker()));
             self.done = true;
-            self.entry.disarm();
+            self.entry.disarm(&self.timer);
         }
         Poll::Ready(())
     }
@@ -95,7 +96,7 @@ impl FusedFuture for Sleep {
 impl Drop for Sleep {
     #[inline]
     fn drop(&mut self) {
-        self.entry.disarm();
+        self.entry.disarm(&self.timer);
     }
 }
 

@@ -106,7 +106,7 @@ impl Deadline {
 
     #[inline]
     fn timer(&self) -> &Timer {
-        &self.0.entry.timer
+        &self.0.timer
     }
 
     #[inline]

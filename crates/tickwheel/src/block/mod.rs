@@ -6,6 +6,7 @@ mod holds;
 mod home;
 mod shared;
 mod shield;
+mod state;
 mod timeout;
 
 pub use deadline::{Deadline, Suspension};

@@ -24,6 +24,7 @@ const EXPIRED: u64 = NEVER + 2;
 const FINISHED: u64 = NEVER + 3;
 
 pub(crate) struct Shared {
+    pub timer: Timer,
     pub entry: Entry,
     /// The deadline that the block had when it ended.
     last: AtomicU64,
@@ -43,18 +44,18 @@ pub(crate) struct IdleLimits {
 }
 
 impl IdleLimits {
-    pub fn new(timer: Timer, window_limit: Option<Duration>, total: Elapsed) -> Box<IdleLimits> {
-        let first_window = Target::after(&timer, window_limit);
+    pub fn new(timer: &Timer, window_limit: Option<Duration>, total: Elapsed) -> Box<IdleLimits> {
+        let first_window = Target::after(timer, window_limit);
         Box::new(IdleLimits {
-            window: Entry::new(timer, first_window),
+            window: Entry::new(first_window),
             window_limit,
             touched: AtomicBool::new(false),
             total,
         })
     }
 
-    fn restart_window(&self) {
-        let target = Target::after(&self.window.timer, self.window_limit);
+    fn restart_window(&self, timer: &Timer) {
+        let target = Target::after(timer, self.window_limit);
         self.window.set_far(target.far);
         self.window.when.fetch_max(target.when, AcqRel);
     }
@@ -81,8 +82,9 @@ impl Due<'_> {
 }
 
 impl Shared {
-    pub fn new(entry: Entry, idle: Option<Box<IdleLimits>>) -> Arc<Shared> {
+    pub fn new(timer: Timer, entry: Entry, idle: Option<Box<IdleLimits>>) -> Arc<Shared> {
         Arc::new(Shared {
+            timer,
             entry,
             last: AtomicU64::new(NEVER),
             idle,
@@ -119,7 +121,7 @@ impl Shared {
     #[inline]
     pub(super) fn moved(&self, old: u64, new: u64) {
         if new < old {
-            self.entry.refile();
+            self.entry.refile(&self.timer);
         }
         self.holds.unpark();
     }
@@ -134,7 +136,7 @@ impl Shared {
 
     pub fn touch_outside(&self) {
         if let Some(idle) = &self.idle {
-            idle.restart_window();
+            idle.restart_window(&self.timer);
             self.holds.unpark();
         }
     }
@@ -144,13 +146,15 @@ impl Shared {
         let untouched = self.idle.iter().filter(|idle| !idle.touched.load(Relaxed));
         let windows = untouched.map(|idle| &idle.window);
         (std::iter::once(&self.entry).chain(windows))
-            .find_map(|entry| entry.due().map(|when| Due { entry, when }))
+            .map(|entry| (entry, entry.when.load(Acquire)))
+            .find(|(_, when)| self.timer.engine().has_come(*when))
+            .map(|(entry, when)| Due { entry, when })
     }
 
     /// Waits for the deadline and the idle window. If both have come, the earlier is returned.
     #[inline]
     pub(super) fn poll_due(&self, waker: &Waker) -> Option<Due<'_>> {
-        let poll = |entry| match Entry::poll(entry, waker) {
+        let poll = |entry| match Entry::poll(entry, &self.timer, waker) {
             Poll::Ready(when) => Some(Due { entry, when }),
             Poll::Pending => None,
         };
@@ -159,7 +163,7 @@ impl Shared {
         };
         if idle.touched.load(Relaxed) {
             idle.touched.store(false, Relaxed);
-            idle.restart_window();
+            idle.restart_window(&self.timer);
             self.holds.unpark();
         }
         let both = [poll(&self.entry), poll(&idle.window)];
@@ -199,9 +203,9 @@ impl Shared {
 
     /// Lets go of every waker, once the block has ended.
     pub(super) fn disarm(&self) {
-        self.entry.disarm();
+        self.entry.disarm(&self.timer);
         if let Some(idle) = &self.idle {
-            idle.window.disarm();
+            idle.window.disarm(&self.timer);
         }
         self.holds.unpark();
     }

@@ -1,16 +1,14 @@
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_core::FusedFuture;
 
-use super::give_way::GiveWay;
-use super::{Home, IdleLimits, Shared};
-use crate::context::{self, Frame};
+use super::state::Block;
+use super::{IdleLimits, Shared};
 use crate::entry::{Entry, Target};
-use crate::{Deadline, Elapsed, ElapsedKind, IntoDeadline, RescheduleError, Timer};
+use crate::{Deadline, Elapsed, IntoDeadline, Timer};
 
 pin_project_lite::pin_project! {
     /// A *block*: a future under a deadline, from [`timeout`](crate::timeout),
@@ -43,7 +41,7 @@ impl<F> Timeout<F> {
     pub(crate) fn new(target: Target, timer: Timer, body: impl IntoFuture<IntoFuture = F>) -> Self {
         Timeout {
             body: Some(body.into_future()),
-            block: Block::new(Home::Inline(Entry::new(timer, target))),
+            block: Block::fixed(timer, target),
         }
     }
 
@@ -53,9 +51,9 @@ impl<F> Timeout<F> {
         idle: Option<Box<IdleLimits>>,
         body: impl FnOnce(Deadline) -> F,
     ) -> Self {
-        let shared = Shared::new(Entry::new(timer, target), idle);
-        let mut block = Block::new(Home::Shared(shared.clone()));
-        let body = Some(context::within(&mut block.frame, || body(Deadline(shared))));
+        let shared = Shared::new(timer, Entry::new(target), idle);
+        let mut block = Block::shared(shared.clone());
+        let body = Some(block.enclose(|| body(Deadline(shared))));
         Timeout { block, body }
     }
 
@@ -77,8 +75,8 @@ impl<F: Future> Future for Timeout<F> {
         };
         block.adopt_shared();
         // While the block gives way its deadline has passed, and the body must get no further.
-        if !block.give_way.has_yielded() {
-            if let Poll::Ready(output) = context::within(&mut block.frame, || body.poll(cx)) {
+        if !block.is_giving_way() {
+            if let Poll::Ready(output) = block.enclose(|| body.poll(cx)) {
                 block.finish();
                 this.body.set(None);
                 return Poll::Ready(Ok(output));
@@ -102,115 +100,6 @@ impl<F> fmt::Debug for Timeout<F> {
             .field("deadline", &self.deadline())
             .finish_non_exhaustive()
     }
-}
-
-/// The part of a [`Timeout`] that doesn't depend on its body.
-struct Block {
-    /// A `Frame::Block`, except while it is lent to the context.
-    frame: Frame,
-    /// The state as shared through `&self`, until the next `&mut self` moves it into the frame.
-    newly_shared: OnceLock<Arc<Shared>>,
-    ending: Option<RescheduleError>,
-    give_way: GiveWay,
-}
-
-impl Block {
-    #[inline]
-    fn new(home: Home) -> Block {
-        Block {
-            frame: Frame::Block(home),
-            newly_shared: OnceLock::new(),
-            ending: None,
-            give_way: GiveWay::default(),
-        }
-    }
-
-    fn share(&self) -> Arc<Shared> {
-        match home(&self.frame) {
-            Home::Shared(shared) => shared.clone(),
-            Home::Inline(entry) => Arc::clone(self.newly_shared.get_or_init(|| {
-                let shared = Shared::new(entry.successor(), None);
-                if let Some(ending) = self.ending {
-                    shared.end(ending);
-                }
-                shared
-            })),
-        }
-    }
-
-    #[inline]
-    fn adopt_shared(&mut self) {
-        if let Some(shared) = self.newly_shared.take() {
-            self.frame = Frame::Block(Home::Shared(shared));
-        }
-    }
-
-    #[inline]
-    fn poll_expiry(&mut self, waker: &Waker) -> Poll<Elapsed> {
-        match home(&self.frame) {
-            Home::Inline(entry) => {
-                let when = ready!(entry.poll(waker));
-                if self.give_way.should_yield(waker) {
-                    return Poll::Pending;
-                }
-                self.ending = Some(RescheduleError::Expired);
-                entry.disarm();
-                Poll::Ready(Elapsed::new(when, ElapsedKind::Deadline, None))
-            }
-            Home::Shared(shared) => {
-                let elapsed = ready!(poll_shared(shared, &mut self.give_way, waker));
-                self.ending = Some(RescheduleError::Expired);
-                shared.disarm();
-                Poll::Ready(elapsed)
-            }
-        }
-    }
-
-    #[inline]
-    fn finish(&mut self) {
-        self.ending = Some(RescheduleError::Finished);
-        match home(&self.frame) {
-            Home::Inline(entry) => entry.disarm(),
-            Home::Shared(shared) => {
-                shared.end(RescheduleError::Finished);
-                shared.disarm();
-            }
-        }
-    }
-}
-
-impl Drop for Block {
-    #[inline]
-    fn drop(&mut self) {
-        if self.ending.is_none() {
-            self.adopt_shared();
-            self.finish();
-        }
-    }
-}
-
-#[inline]
-fn home(frame: &Frame) -> &Home {
-    match frame {
-        Frame::Block(home) => home,
-        _ => unreachable!("a block's frame is lent out only while its body runs"),
-    }
-}
-
-fn poll_shared(shared: &Shared, give_way: &mut GiveWay, waker: &Waker) -> Poll<Elapsed> {
-    while let Some(due) = shared.poll_due(waker) {
-        if shared.holds.defer(due, waker) || give_way.should_yield(waker) {
-            return Poll::Pending;
-        }
-        if let Some(elapsed) = shared.try_expire(due) {
-            return Poll::Ready(elapsed);
-        }
-    }
-    if std::mem::take(give_way).has_yielded() {
-        // The deadline has moved, and the body is owed the poll that it was denied.
-        waker.wake_by_ref();
-    }
-    Poll::Pending
 }
 
 /// [`timeout`](crate::timeout) and [`timeout_at`](crate::timeout_at) as methods of any future.

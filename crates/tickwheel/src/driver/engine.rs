@@ -6,7 +6,7 @@
 //! - `due[i]`: written only under the lock of wheel `i`, and never later than a deadline in it. A
 //!   cancellation leaves it early, so that the next arming has nothing to report.
 //! - `plan.wake_at`: under the plan lock; the time by which the turner has been asked to turn.
-//! - `reached`: raised by a turn before it fires anything.
+//! - `reached`: a time that has come. Anyone may raise it, and a turn does before it fires anything.
 //!
 //! Whoever lowers `due[i]` then takes the plan lock, and a turn ends by reading every `due` under
 //! that lock. So either the turn sees the new deadline, or the armer sees the turn's plan and tells
@@ -159,7 +159,16 @@ impl Engine {
         std::ptr::eq(self, other) || (self.clock.is_none() && other.clock.is_none())
     }
 
-    /// The time of the latest turn. Short of retirement, nothing armed after it has been fired.
+    /// Whether the clock says that `when` has come. If so, this thread's later polls will agree.
+    pub fn has_come(&self, when: u64) -> bool {
+        let has_come = when < NEVER && when <= self.now().as_nanos();
+        if has_come {
+            self.reached.fetch_max(when, Relaxed);
+        }
+        has_come
+    }
+
+    /// A time that has come. Short of retirement, nothing armed after it has been fired.
     #[inline]
     pub fn reached(&self) -> u64 {
         self.reached.load(Relaxed)

@@ -93,7 +93,7 @@ impl Idle {
     pub fn scope<F: Future>(&self, body: impl FnOnce(Activity) -> F) -> Timeout<F> {
         let timer = self.timer.local();
         let total = self.start_total();
-        let limits = IdleLimits::new(timer.clone(), self.window, total.elapsed());
+        let limits = IdleLimits::new(&timer, self.window, total.elapsed());
         let target = Target::at(Instant::from_nanos(total.when));
         Timeout::scope(target, timer, Some(limits), |total| body(Activity(total)))
     }
