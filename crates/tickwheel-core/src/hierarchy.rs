@@ -53,10 +53,13 @@ impl<S: Storage> Hierarchy<S> {
         let entry = Entry {
             when: at.unwrap_or(0),
             stamp,
-            place: at.map_or(UNARMED, |when| self.link(index, when)),
+            place: UNARMED,
             value,
         };
         store(&mut self.storage, entry);
+        if let Some(when) = at {
+            self.live(index).place = self.link(index, when);
+        }
         Key { index, stamp }
     }
 

@@ -76,7 +76,9 @@ impl Instant {
     #[inline]
     pub(crate) fn system_now() -> Instant {
         let anchor = *STD_ANCHOR;
-        Instant::ANCHOR + StdInstant::now().duration_since(anchor)
+        // No process runs for long enough to saturate, and checking would add a tenth to a reading.
+        let uptime = StdInstant::now().duration_since(anchor);
+        Instant(Instant::ANCHOR.0 + uptime.as_nanos() as u64)
     }
 
     /// `None` for a deadline that never comes.
@@ -102,7 +104,7 @@ impl Add<Duration> for Instant {
 
     #[inline]
     fn add(self, duration: Duration) -> Instant {
-        self.checked_add(duration).unwrap_or(Instant(u64::MAX))
+        Instant((self.0).saturating_add(checked_nanos(duration).unwrap_or(u64::MAX)))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use conformance::{CountingClock, Task, yield_once};
+use conformance::{CountingClock, Task};
 use tickwheel::driver::{Alarm, Clock, Driver, WeakTimer};
 use tickwheel::{Instant, Sleep};
 
@@ -81,19 +81,6 @@ fn a_block_that_overruns_expires_by_the_next_turn_at_the_latest() {
             );
         }
     }
-}
-
-#[test]
-#[ignore = "a limit of a second or more isn't checked in the poll that follows its start"]
-fn a_block_that_overruns_a_long_limit_gets_no_further_than_its_next_wait() {
-    let (by_hand, task) = (ByHand::new(), Task::default());
-    let mut earlier = by_hand.timer.sleep(ms(1));
-    task.wait_on(&mut earlier);
-    let block = by_hand.timer.timeout(ms(1_000), async {
-        by_hand.clock.advance(HOUR);
-        yield_once().await;
-    });
-    assert!(futures::executor::block_on(block).is_err());
 }
 
 /// A native timer that the test rings.

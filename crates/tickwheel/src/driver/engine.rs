@@ -33,17 +33,12 @@ pub(crate) struct Engine {
     /// `None` is the system clock, which is read without a virtual call.
     clock: Option<Box<dyn Clock>>,
     afterlife: OnceLock<Afterlife>,
-    shards: Box<[Shard]>,
     due: Box<[AtomicU64]>,
     lanes: OnceLock<Box<[Weak<Lane>]>>,
     reached: AtomicU64,
     plan: Mutex<Plan>,
     pub(super) alarm: AlarmSlot,
 }
-
-/// Aligned so that two threads' wheels share no cache line.
-#[repr(align(128))]
-struct Shard(Mutex<Wheel<Waker>>);
 
 struct Plan {
     wake_at: u64,
@@ -57,23 +52,26 @@ pub(crate) enum Turner {
     Alarm(Box<dyn Alarm>),
 }
 
-/// What a [`Timer`] points to: an engine and one of its wheels. Each wheel has its own, so that
-/// threads don't contend for one reference count.
+/// What a [`Timer`] points to: one of an engine's wheels. It is aligned so that two threads share no
+/// cache line, for a lock or for a reference count.
 #[repr(align(128))]
 pub(crate) struct Lane {
     pub engine: Arc<Engine>,
     index: usize,
+    /// The engine's lanes, less one.
+    mask: usize,
+    wheel: Mutex<Wheel<Waker>>,
 }
 
 impl Lane {
     /// The calling thread's lane, if that is another one and still exists.
     #[inline]
     pub fn of_this_thread(&self) -> Option<Arc<Lane>> {
-        let index = thread_number() & (self.engine.shards.len() - 1);
+        let index = thread_number() & self.mask;
         if index == self.index {
             return None;
         }
-        self.engine.lanes.get()?[index].upgrade()
+        self.engine.lane(index)
     }
 
     /// Whether the driver is to visit this wheel at or before `when` as things stand.
@@ -86,7 +84,7 @@ impl Lane {
     /// and a waker that it took out.
     #[inline]
     pub fn change(&self, change: impl FnOnce(&mut Wheel<Waker>) -> (u64, Option<Waker>)) {
-        let mut wheel = self.engine.shards[self.index].0.lock();
+        let mut wheel = self.wheel.lock();
         let (armed, displaced) = change(&mut wheel);
         let due = &self.engine.due[self.index];
         let is_earliest = armed < NEVER && armed < due.load(Relaxed);
@@ -114,12 +112,10 @@ impl Engine {
                 Turner::Owner(waker) => (Some(Arc::new(waker)), None),
                 Turner::Alarm(alarm) => (None, Some(alarm)),
             };
-            let shard = |_| Shard(Mutex::new(Wheel::new()));
             let wake_at = NEVER;
             Engine {
                 clock: is_custom.then(|| Box::new(clock) as _),
                 afterlife: OnceLock::new(),
-                shards: (0..shards).map(shard).collect(),
                 due: (0..shards).map(|_| AtomicU64::new(NEVER)).collect(),
                 lanes: OnceLock::new(),
                 reached: AtomicU64::new(0),
@@ -128,13 +124,22 @@ impl Engine {
             }
         });
         let lane = |index| {
-            let engine = engine.clone();
-            Timer(Arc::new(Lane { engine, index }))
+            Timer(Arc::new(Lane {
+                engine: engine.clone(),
+                index,
+                mask: shards - 1,
+                wheel: Mutex::new(Wheel::new()),
+            }))
         };
         let lanes: Box<[Timer]> = (0..shards).map(lane).collect();
         let weak_lanes = || lanes.iter().map(|lane| Arc::downgrade(&lane.0)).collect();
         engine.lanes.get_or_init(weak_lanes);
         lanes
+    }
+
+    /// `None` once the driver and every timer on that lane are gone, and with them all that waited.
+    fn lane(&self, index: usize) -> Option<Arc<Lane>> {
+        self.lanes.get()?[index].upgrade()
     }
 
     #[inline]
@@ -218,9 +223,13 @@ impl Engine {
 
     /// Wakes what is due in one wheel, and returns that wheel's next wake.
     fn fire(&self, index: usize, now: u64) -> u64 {
+        let Some(lane) = self.lane(index) else {
+            self.due[index].store(NEVER, Relaxed);
+            return NEVER;
+        };
         let mut wakers = [const { None }; BATCH];
         loop {
-            let mut wheel = self.shards[index].0.lock();
+            let mut wheel = lane.wheel.lock();
             let mut budget = BATCH;
             for slot in &mut wakers {
                 match wheel.pop_expired_within(now, &mut budget) {
@@ -254,10 +263,10 @@ impl Engine {
         drop(plan);
         drop(owner);
 
-        for (shard, due) in self.shards.iter().zip(&self.due) {
-            let mut wheel = shard.0.lock();
+        for lane in (0..self.due.len()).filter_map(|index| self.lane(index)) {
+            let mut wheel = lane.wheel.lock();
             let wakers = wheel.take_all();
-            due.store(NEVER, Relaxed);
+            self.due[lane.index].store(NEVER, Relaxed);
             drop(wheel);
             wake_all(wakers);
         }
