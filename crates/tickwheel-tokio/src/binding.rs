@@ -28,6 +28,10 @@ fn can_pause(runtime: &Handle) -> bool {
     }
     impl WithoutTestUtil for Builder {}
 
+    #[allow(
+        clippy::size_of_ref,
+        reason = "tokio's method returns a reference, and ours nothing"
+    )]
     let has_test_util = size_of_val(&Builder::new_current_thread().start_paused(false)) > 0;
     has_test_util && runtime.runtime_flavor() != RuntimeFlavor::MultiThread
 }

@@ -32,7 +32,10 @@ fn assert_takes_no_lock(timer: &Timer, f: impl FnOnce() + Send) {
         });
         trap.wait();
         let moving_earlier = threads.spawn(|| control.reschedule_in(HOUR));
-        threads.spawn(move || finished.send(f()));
+        threads.spawn(move || {
+            f();
+            finished.send(())
+        });
         let in_time = is_finished.recv_timeout(PATIENCE).is_ok();
         thread::sleep(ms(50));
         let was_locked = !moving_earlier.is_finished();

@@ -37,7 +37,7 @@ fn of_a_reschedule_and_an_expiry_exactly_one_wins() {
     let due = || timer.timeout_at(timer.now(), pending::<()>());
     let mut blocks: Vec<_> = (0..20_000).map(|_| due()).collect();
     let deadlines: Vec<_> = blocks.iter().map(|block| block.deadline()).collect();
-    let in_step = |n: usize| (n % 200 == 0).then(|| start.wait());
+    let in_step = |n: usize| n.is_multiple_of(200).then(|| start.wait());
 
     let (polls, moves) = std::thread::scope(|threads| {
         let moves = threads.spawn(|| {
