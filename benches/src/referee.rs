@@ -72,6 +72,10 @@ impl Referee {
         }
     }
 
+    pub fn place_of(&self, id: usize) -> usize {
+        self.places[id] as usize
+    }
+
     pub fn is_armed(&self, place: usize) -> bool {
         self.deadlines[place] != UNARMED
     }

@@ -61,6 +61,9 @@ pub(crate) struct Harness {
     order: Vec<u32>,
     /// The next place in `order`.
     place: usize,
+    /// The first round goes by number. In the order of visits, it would lay out a contender's
+    /// entries so that every later round walked its memory from end to end.
+    is_first_round: bool,
     /// In the contender's unit, as are `step` and `due`.
     window: u64,
     /// The time between two visits; zero to run flat out.
@@ -100,6 +103,7 @@ impl Harness {
             referee: Referee::new(entrant.clock, &order),
             order,
             place: 0,
+            is_first_round: true,
             window: window as u64,
             step: visits.map_or(0.0, step),
             due: 0.0,
@@ -128,6 +132,7 @@ impl Harness {
             harness: self,
         };
         session.visit_all();
+        session.harness.is_first_round = false;
         session
     }
 
@@ -148,7 +153,11 @@ impl Harness {
         let real_now = (self.entrant.clock == Clock::Real).then(|| self.now());
         let end = self.order.len().min(self.place + BATCH);
         let is_burst = self.plan.pattern == Pattern::Expiry;
-        for place in self.place..end {
+        for turn in self.place..end {
+            let place = match self.is_first_round {
+                true => self.referee.place_of(turn),
+                false => turn,
+            };
             let (id, is_armed) = (self.order[place], self.referee.is_armed(place));
             let visit = (self.plan.pattern).visit(id, is_armed, self.window, &mut self.rng);
             if let Some((action, limit)) = visit {
