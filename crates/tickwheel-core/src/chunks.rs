@@ -1,18 +1,24 @@
-//! Storage that grows: a slab of entries, and buckets that are stacks of pooled chunks.
+//! Storage that grows: an array of entries, and buckets that are stacks of pooled chunks.
 //!
 //! Arrays of indices let the cache misses of a drain overlap, which links would serialise. One pool
 //! for all buckets keeps memory at the peak number of timers, wherever in the wheel they gather.
+//!
+//! A cancellation is usually followed by an insert for a later time. So the place that was vacated
+//! last is left as a *hole*, which such an insert takes over as if it were a move. Only a bucket with
+//! another timer in it has the hole, and the hole is closed before anything else is taken out.
 
 use alloc::vec::Vec;
 
-use slab::Slab;
-
+use crate::slots::Slots;
 use crate::storage::{Entry, Storage};
 
 const CHUNK_LEN: u32 = 32;
 const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = (u64::BITS.div_ceil(DIGIT_BITS) as usize) << DIGIT_BITS;
 const NONE: u32 = u32::MAX;
+
+/// Up to this many timers are likely to be in the cache.
+const CACHED_TIMERS: usize = 1 << 14;
 
 /// Leaves room among the `u32` places for a part-filled chunk in every bucket.
 const MAX_TIMERS: usize = (u32::MAX - (BUCKETS as u32 + 1) * CHUNK_LEN) as usize;
@@ -38,46 +44,41 @@ struct Chunk {
 }
 
 pub(crate) struct Chunks<T> {
-    pub entries: Slab<Entry<T>>,
+    pub entries: Slots<T>,
     /// Allocated by the first link, so that an unused wheel is small.
     buckets: Vec<Bucket>,
     chunks: Vec<Chunk>,
     /// Entry indices, `CHUNK_LEN` for each chunk.
     places: Vec<u32>,
     free_chunk: u32,
+    hole: u32,
 }
 
 impl<T> Chunks<T> {
     pub const fn new() -> Self {
         Self {
-            entries: Slab::new(),
+            entries: Slots::new(),
             buckets: Vec::new(),
             chunks: Vec::new(),
             places: Vec::new(),
             free_chunk: NONE,
+            hole: NONE,
         }
     }
 
     #[inline]
-    pub fn vacant_index(&self) -> u32 {
-        let index = self.entries.vacant_key();
-        assert!(index < MAX_TIMERS, "a wheel holds fewer than 2^32 timers");
-        index as u32
+    pub fn claim_index(&mut self) -> u32 {
+        self.entries.claim(MAX_TIMERS)
     }
 
     /// Best effort: a request that can't be met is left to ordinary growth.
     pub fn reserve(&mut self, additional: usize) {
         let timers = self.entries.len().saturating_add(additional);
-        if additional == 0 || timers > MAX_TIMERS {
-            return;
-        }
-        // A slab can't fail gracefully, so ask the allocator first.
-        if Vec::<Entry<T>>::new().try_reserve_exact(timers).is_err() {
+        if additional == 0 || timers > MAX_TIMERS || !self.entries.try_reserve(timers) {
             return;
         }
         let chunks = timers / CHUNK_LEN as usize + timers.min(BUCKETS);
         let more_chunks = chunks.saturating_sub(self.chunks.len());
-        self.entries.reserve(additional);
         self.buckets.resize(BUCKETS, EMPTY);
         self.chunks.reserve(more_chunks);
         self.places.reserve(more_chunks * CHUNK_LEN as usize);
@@ -88,19 +89,22 @@ impl<T> Chunks<T> {
         self.chunks.clear();
         self.places.clear();
         self.free_chunk = NONE;
+        self.hole = NONE;
         self.entries.clear();
     }
 
     /// Moves every bucket into a pool with no free chunks.
     pub fn shrink_to_fit(&mut self) {
+        self.close_hole();
         self.entries.shrink_to_fit();
         let mut old = core::mem::replace(self, Self::new());
         core::mem::swap(&mut self.entries, &mut old.entries);
         for bucket in 0..old.buckets.len() {
             let earliest = old.buckets[bucket].earliest;
             while old.buckets[bucket].top != NONE {
-                let (index, _) = old.pop(bucket);
-                self.entries[index as usize].place = self.link(bucket, index, earliest);
+                let (index, _) = old.pop_top(bucket);
+                let place = self.link(bucket, index, earliest);
+                self.record_place(index, place);
             }
         }
         self.chunks.shrink_to_fit();
@@ -142,6 +146,65 @@ impl<T> Chunks<T> {
     fn bucket_at(&self, place: u32) -> usize {
         self.chunks[(place / CHUNK_LEN) as usize].bucket as usize
     }
+
+    #[inline]
+    fn is_alone(&self, place: u32) -> bool {
+        place % CHUNK_LEN == 0
+            && self.chunks[(place / CHUNK_LEN) as usize].below == NONE
+            && self.buckets[self.bucket_at(place)].top == place
+    }
+
+    #[inline]
+    fn pop_top(&mut self, bucket: usize) -> (u32, bool) {
+        let bucket = &mut self.buckets[bucket];
+        let top = bucket.top;
+        let index = self.places[top as usize];
+        if top % CHUNK_LEN != 0 {
+            bucket.top = top - 1;
+            return (index, false);
+        }
+        let chunk = &mut self.chunks[(top / CHUNK_LEN) as usize];
+        bucket.top = core::mem::replace(&mut chunk.below, self.free_chunk);
+        self.free_chunk = top / CHUNK_LEN;
+        let emptied = bucket.top == NONE;
+        if emptied {
+            *bucket = EMPTY;
+        }
+        (index, emptied)
+    }
+
+    /// Moves the top of the hole's bucket into it, and returns where that top was.
+    #[inline]
+    fn close_hole(&mut self) -> Option<u32> {
+        let hole = self.hole;
+        (hole != NONE).then(|| {
+            self.hole = NONE;
+            let bucket = self.bucket_at(hole);
+            let top = self.buckets[bucket].top;
+            let (moved, _) = self.pop_top(bucket);
+            if top != hole {
+                self.places[hole as usize] = moved;
+                self.record_place(moved, hole);
+            }
+            top
+        })
+    }
+
+    #[inline]
+    fn record_place(&mut self, index: u32, place: u32) {
+        if let Some(entry) = self.entries.get_mut(index) {
+            entry.place = place;
+        }
+    }
+
+    /// Reads the entries of the full chunk that ends at `top`. With no store between the reads, their
+    /// cache misses overlap.
+    #[inline(never)]
+    fn prefetch_chunk(&self, top: u32) {
+        let indices = &self.places[(top + 1 - CHUNK_LEN) as usize..=top as usize];
+        let entries = indices.iter().filter_map(|&index| self.entries.get(index));
+        core::hint::black_box(entries.fold(0, |bits, entry| bits | entry.when));
+    }
 }
 
 impl<T> Storage for Chunks<T> {
@@ -151,17 +214,17 @@ impl<T> Storage for Chunks<T> {
 
     #[inline]
     fn get(&self, index: u32) -> Option<&Entry<T>> {
-        self.entries.get(index as usize)
+        self.entries.get(index)
     }
 
     #[inline]
     fn get_mut(&mut self, index: u32) -> Option<&mut Entry<T>> {
-        self.entries.get_mut(index as usize)
+        self.entries.get_mut(index)
     }
 
     #[inline]
     fn release(&mut self, index: u32) -> Entry<T> {
-        self.entries.remove(index as usize)
+        self.entries.release(index)
     }
 
     #[inline]
@@ -183,34 +246,38 @@ impl<T> Storage for Chunks<T> {
     }
 
     #[inline]
-    fn unlink(&mut self, place: u32) -> Option<usize> {
-        let bucket = self.bucket_at(place);
-        let top = self.buckets[bucket].top;
-        let (moved, emptied) = self.pop(bucket);
-        if top != place {
-            self.places[place as usize] = moved;
-            self.entries[moved as usize].place = place;
+    fn inherit_place(&mut self, index: u32, when: u64) -> Option<u32> {
+        let place = self.hole;
+        (place != NONE && self.can_stay(place, when)).then(|| {
+            self.hole = NONE;
+            self.places[place as usize] = index;
+            place
+        })
+    }
+
+    #[inline]
+    fn unlink(&mut self, mut place: u32) -> Option<usize> {
+        let hole = self.hole;
+        if self.close_hole() == Some(place) {
+            place = hole;
         }
-        emptied.then_some(bucket)
+        if self.is_alone(place) {
+            let bucket = self.bucket_at(place);
+            self.pop_top(bucket);
+            return Some(bucket);
+        }
+        self.hole = place;
+        None
     }
 
     #[inline]
     fn pop(&mut self, bucket: usize) -> (u32, bool) {
-        let bucket = &mut self.buckets[bucket];
-        let top = bucket.top;
-        let index = self.places[top as usize];
-        if top % CHUNK_LEN != 0 {
-            bucket.top = top - 1;
-            return (index, false);
+        self.close_hole();
+        let top = self.buckets[bucket].top;
+        if top % CHUNK_LEN == CHUNK_LEN - 1 && self.entries.len() > CACHED_TIMERS {
+            self.prefetch_chunk(top);
         }
-        let chunk = &mut self.chunks[(top / CHUNK_LEN) as usize];
-        bucket.top = core::mem::replace(&mut chunk.below, self.free_chunk);
-        self.free_chunk = top / CHUNK_LEN;
-        let emptied = bucket.top == NONE;
-        if emptied {
-            *bucket = EMPTY;
-        }
-        (index, emptied)
+        self.pop_top(bucket)
     }
 
     #[inline]
@@ -229,9 +296,11 @@ impl<T> Storage for Chunks<T> {
         let mut place = self.buckets.get(bucket).map_or(NONE, |b| b.top);
         while place != NONE {
             let index = self.places[place as usize];
-            assert_eq!(self.entries[index as usize].place, place);
             assert_eq!(self.bucket_at(place), bucket);
-            indices.push(index);
+            if place != self.hole {
+                assert_eq!(self.entries.get(index).unwrap().place, place);
+                indices.push(index);
+            }
             place = match place % CHUNK_LEN {
                 0 => self.chunks[(place / CHUNK_LEN) as usize].below,
                 _ => place - 1,

@@ -50,16 +50,16 @@ impl<S: Storage> Hierarchy<S> {
     ) -> Key {
         let stamp = NonZeroU32::new(self.inserts.wrapping_add(1)).unwrap_or(NonZeroU32::MIN);
         self.inserts = stamp.get();
+        let place = at.map_or(UNARMED, |when| {
+            (self.storage.inherit_place(index, when)).unwrap_or_else(|| self.link(index, when))
+        });
         let entry = Entry {
             when: at.unwrap_or(0),
             stamp,
-            place: UNARMED,
+            place,
             value,
         };
         store(&mut self.storage, entry);
-        if let Some(when) = at {
-            self.live(index).place = self.link(index, when);
-        }
         Key { index, stamp }
     }
 

@@ -16,6 +16,8 @@ mod key;
 mod lists;
 mod occupancy;
 mod outcome;
+#[cfg(feature = "alloc")]
+mod slots;
 mod storage;
 #[cfg(all(test, feature = "alloc"))]
 mod tests;

@@ -45,6 +45,11 @@ pub(crate) trait Storage {
     /// Adds an entry to a bucket and returns the place that the caller must record in it.
     fn link(&mut self, bucket: usize, index: u32, when: u64) -> u32;
 
+    /// Gives a new entry the place of one that was taken out, if its bucket is drained by `when`.
+    fn inherit_place(&mut self, _index: u32, _when: u64) -> Option<u32> {
+        None
+    }
+
     /// Takes out the entry at `place`. Returns the bucket if that left it empty.
     fn unlink(&mut self, place: u32) -> Option<usize>;
 

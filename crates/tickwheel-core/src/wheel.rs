@@ -50,10 +50,10 @@ impl<T> Wheel<T> {
     /// If the wheel already holds about 2<sup>32</sup> timers.
     #[inline]
     pub fn insert(&mut self, at: impl Into<Option<u64>>, value: T) -> Key {
-        let index = self.hierarchy.storage.vacant_index();
+        let index = self.hierarchy.storage.claim_index();
         self.hierarchy
             .insert(index, at.into(), value, |storage, entry| {
-                storage.entries.insert(entry);
+                storage.entries.fill(index, entry);
             })
     }
 
@@ -67,14 +67,14 @@ impl<T> Wheel<T> {
     /// Every timer's key and value, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
         let entries = self.hierarchy.storage.entries.iter();
-        entries.map(|(index, entry)| (entry.key(index as u32), &entry.value))
+        entries.map(|(index, entry)| (entry.key(index), &entry.value))
     }
 
     /// Empties the wheel in O(1), handing its values and its memory to the iterator.
     pub fn take_all(&mut self) -> impl Iterator<Item = T> + use<T> {
         self.hierarchy.forget_buckets();
         let storage = core::mem::replace(&mut self.hierarchy.storage, Chunks::new());
-        storage.entries.into_iter().map(|(_, entry)| entry.value)
+        storage.entries.into_values()
     }
 
     /// Makes room for `additional` more timers, whatever their deadlines, so that no operation

@@ -243,3 +243,27 @@ fn a_disarmed_timer_keeps_its_slot_and_comes_due_only_once() {
     assert_eq!(wheel.next_wake(), None);
     assert_eq!(wheel.try_insert(1, 1), Err(1));
 }
+
+/// Too many for the model tests, and enough that a drain reads ahead.
+#[test]
+fn a_large_wheel_drains_in_order_while_timers_are_replaced() {
+    let scattered = |n: u64| n * 7_919 % 60_000;
+    let mut wheel = Wheel::new();
+    let mut keys: Vec<_> = (0..40_000).map(|n| wheel.insert(scattered(n), n)).collect();
+    let mut expected: Vec<_> = (0..40_000).map(|n| (scattered(n), n)).collect();
+    let mut expired = Vec::new();
+    while let Some(timer) = wheel.pop_expired(u64::MAX) {
+        expired.push((timer.when, timer.value));
+        let n = expired.len() - 1;
+        if n % 3 == 0 && wheel.remove(keys[n]).is_some() {
+            // Overdue, so its place in the order is open.
+            expected[n].0 = u64::MAX;
+            keys[n] = wheel.insert(u64::MAX, n as u64);
+        }
+    }
+    let untouched = expired.iter().filter(|(when, _)| *when != u64::MAX);
+    assert!(untouched.is_sorted());
+    expired.sort_unstable();
+    expected.sort_unstable();
+    assert_eq!(expired, expected);
+}

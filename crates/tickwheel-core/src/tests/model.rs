@@ -23,6 +23,8 @@ enum Step {
     Burst(Time, u64),
     Reschedule(Index, Option<Time>),
     Remove(Index),
+    /// Removes a live timer and inserts another, which may take over its place.
+    Replace(Index, Option<Time>),
     Pop(Time),
     PopWithin(Time, usize),
     /// What an event loop does: pop everything at `next_wake`.
@@ -58,6 +60,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => (time(), 0..100u64).prop_map(|(at, gap)| Step::Burst(at, gap)),
         30 => (any::<Index>(), deadline()).prop_map(|(key, at)| Step::Reschedule(key, at)),
         10 => any::<Index>().prop_map(Step::Remove),
+        20 => (any::<Index>(), deadline()).prop_map(|(key, at)| Step::Replace(key, at)),
         10 => now().prop_map(Step::Pop),
         10 => (now(), 0..6usize).prop_map(|(now, budget)| Step::PopWithin(now, budget)),
         8 => Just(Step::Wake),
@@ -175,6 +178,13 @@ macro_rules! agrees_with_the_model {
                             let Some(key) = model.pick(index) else { continue };
                             assert_eq!(wheel.remove(key), model.take(key).map(|t| t.value));
                             assert_eq!(wheel.when(key), Err(StaleKey));
+                        }
+                        Step::Replace(_, _) if model.live.is_empty() => continue,
+                        Step::Replace(index, at) => {
+                            let key = index.get(&model.live).key;
+                            assert_eq!(wheel.remove(key), model.take(key).map(|t| t.value));
+                            let when = at.map(|at| model.resolve(at));
+                            insert(&mut wheel, &mut model, when);
                         }
                         Step::Pop(now) => {
                             let now = model.resolve(now);
