@@ -40,7 +40,7 @@ impl Plan {
 
     /// Long enough for the slowest contender to visit every timer within it.
     pub fn real_window(timers: usize) -> Duration {
-        Duration::from_micros(timers as u64).max(Duration::from_millis(50))
+        Duration::from_micros(4 * timers as u64).max(Duration::from_millis(50))
     }
 }
 

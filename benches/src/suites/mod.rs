@@ -32,7 +32,7 @@ pub struct Suite {
 
 /// One way of doing a suite's work.
 pub struct Side {
-    /// Ours start with "tickwheel".
+    /// Ours start with "tickwheel". One in brackets is shown, but is no peer.
     pub name: &'static str,
     /// Sets it up, ready to be timed.
     pub prepare: Box<dyn Fn() -> Stopwatch>,
@@ -86,6 +86,7 @@ pub fn headline() -> Vec<Suite> {
         wheels(Expiry, MILLION, None).aim(3.0),
         sleeps(Heartbeats, THOUSAND, None).aim(6.0),
         sleeps(Heartbeats, MILLION, None).aim(5.0),
+        sleeps(Heartbeats, 100_000, Some(30)),
         sleeps(Heartbeats, 100_000, Some(2)),
         sleeps(Retransmits, THOUSAND, None),
         queues(Heartbeats, 100_000).aim(3.0),
@@ -93,6 +94,7 @@ pub fn headline() -> Vec<Suite> {
         moves::touch().aim(10.0),
         blocks::armed_and_cancelled(1).aim(1.3),
         blocks::armed_and_cancelled(2).aim(2.0),
+        blocks::armed_and_cancelled_soon(),
         blocks::ready_at_once().aim(1.0),
         blocks::polled_again(),
         spawned::sleep_and_wake(100_000).aim(1.0),

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::pin::pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::blocks::side;
 use super::{Side, Suite};
@@ -22,8 +22,11 @@ pub(super) fn reschedule_in() -> Suite {
         });
         arm_and_finish(block, cx);
     });
+    let clock = side("(the clock read alone)", 1, |_, _, count| {
+        (0..count).for_each(|_| _ = black_box(Instant::now()));
+    });
     let name = "Deadline::reschedule_in, clock read included";
-    Suite::new(name, vec![ours, tokio_reset()])
+    Suite::new(name, vec![ours, tokio_reset(), clock])
 }
 
 pub(super) fn touch() -> Suite {

@@ -36,7 +36,7 @@ pub(super) fn futures(
     let is_quick = timers <= MOST_FOR_SLOW_PEERS;
     let entrants = if is_quick { entrants } else { &entrants[..2] };
     let plan = plan(pattern, timers, Plan::real_window(timers), visits);
-    let span = 4 * plan.window;
+    let span = 3 * plan.window;
     Suite {
         span,
         ..suite(kind, entrants, plan)
