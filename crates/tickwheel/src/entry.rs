@@ -51,37 +51,42 @@ impl Target {
 }
 
 /// Its owner keeps the timer, and passes the same one to every call.
+#[repr(C)] // what a later move touches comes first, to share a cache line
 pub(crate) struct Entry {
+    /// Lets the next poll skip the clock. A hint: the wheel wakes the owner either way.
+    far: AtomicBool,
+    /// Whether a `Sleep` has been ready. It is here, where it takes no room.
+    pub done: bool,
     pub when: AtomicU64,
     /// Zero when the wheel holds nothing of ours, and `NEVER` when it holds just the waker.
     armed_at: AtomicU64,
     key: AtomicU64,
     /// The addresses in the waker that the wheel holds. Only the owner uses them.
     waker: [AtomicUsize; 2],
-    /// Lets the next poll skip the clock. A hint: the wheel wakes the owner either way.
-    far: AtomicBool,
 }
 
 impl Entry {
     #[inline]
     pub fn new(target: Target) -> Entry {
         Entry {
+            far: AtomicBool::new(target.far),
+            done: false,
             when: AtomicU64::new(target.when),
             armed_at: AtomicU64::new(0),
             key: AtomicU64::new(0),
             waker: [AtomicUsize::new(0), AtomicUsize::new(0)],
-            far: AtomicBool::new(target.far),
         }
     }
 
     /// A copy that takes over the place in the wheel. `self` must not be polled or disarmed again.
     pub fn successor(&self) -> Entry {
         Entry {
+            far: AtomicBool::new(self.far.load(Relaxed)),
+            done: self.done,
             when: AtomicU64::new(self.when.load(Relaxed)),
             armed_at: AtomicU64::new(self.armed_at.load(Relaxed)),
             key: AtomicU64::new(self.key.load(Relaxed)),
             waker: self.stored_waker().map(AtomicUsize::new),
-            far: AtomicBool::new(self.far.load(Relaxed)),
         }
     }
 

@@ -30,14 +30,13 @@ use crate::{Instant, IntoDeadline, Timer};
 pub struct Sleep {
     timer: Timer,
     entry: Entry,
-    done: bool,
 }
 
 impl Sleep {
     #[inline]
     pub(crate) fn new(target: Target, timer: Timer) -> Sleep {
-        let (entry, done) = (Entry::new(target), false);
-        Sleep { timer, entry, done }
+        let entry = Entry::new(target);
+        Sleep { timer, entry }
     }
 
     #[inline]
@@ -68,7 +67,7 @@ impl Sleep {
 
     #[inline]
     pub(crate) fn set(&mut self, target: Target) {
-        self.done = false;
+        self.entry.done = false;
         self.entry.set(&self.timer, target);
     }
 }
@@ -78,9 +77,9 @@ impl Future for Sleep {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        if !self.done {
+        if !self.entry.done {
             ready!(self.entry.poll(&self.timer, cx.waker()));
-            self.done = true;
+            self.entry.done = true;
             self.entry.disarm(&self.timer);
         }
         Poll::Ready(())
@@ -89,7 +88,7 @@ impl Future for Sleep {
 
 impl FusedFuture for Sleep {
     fn is_terminated(&self) -> bool {
-        self.done
+        self.entry.done
     }
 }
 
