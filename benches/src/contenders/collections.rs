@@ -19,16 +19,19 @@ impl Contender for Tree {
         Tree { tree, deadlines }
     }
 
+    #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         self.deadlines[id] = when;
         self.tree.insert((when, id), ());
     }
 
+    #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         self.cancel(id);
         self.arm(id, when);
     }
 
+    #[inline]
     fn cancel(&mut self, id: usize) {
         self.tree.remove(&(self.deadlines[id], id));
     }
@@ -59,15 +62,18 @@ impl Contender for Heap {
         }
     }
 
+    #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         self.deadlines[id] = when;
         self.heap.push(Reverse((when, id)));
     }
 
+    #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         self.arm(id, when);
     }
 
+    #[inline]
     fn cancel(&mut self, id: usize) {
         self.deadlines[id] = UNARMED;
     }

@@ -30,15 +30,18 @@ impl Contender for Tickwheel {
         }
     }
 
+    #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         self.keys[id] = Some(self.queue.insert_at(after(self.epoch, when), id));
     }
 
+    #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         let when = after(self.epoch, when);
         self.queue.reschedule(self.keys[id].unwrap(), when).unwrap();
     }
 
+    #[inline]
     fn cancel(&mut self, id: usize) {
         self.queue.remove(self.keys[id].unwrap()).unwrap();
     }
@@ -73,15 +76,18 @@ impl Contender for TokioUtil {
         }
     }
 
+    #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         self.keys[id] = Some(self.queue.insert_at(id, self.instants.at(when).into()));
     }
 
+    #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         let when = self.instants.at(when).into();
         self.queue.reset_at(&self.keys[id].unwrap(), when);
     }
 
+    #[inline]
     fn cancel(&mut self, id: usize) {
         self.queue.remove(&self.keys[id].unwrap());
     }

@@ -59,6 +59,7 @@ impl<L: Library> Contender for Sleeps<L> {
         }
     }
 
+    #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         pinned(&mut self.sleeps, id).set(Some(self.library.sleep(when, self.now)));
         if self.is_ready(id) {
@@ -67,11 +68,13 @@ impl<L: Library> Contender for Sleeps<L> {
         }
     }
 
+    #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         let sleep = pinned(&mut self.sleeps, id).as_pin_mut().unwrap();
         self.library.reschedule(sleep, when, self.now);
     }
 
+    #[inline]
     fn cancel(&mut self, id: usize) {
         pinned(&mut self.sleeps, id).set(None);
     }
@@ -105,10 +108,12 @@ impl<const ON_TOKIO: bool> Library for Tickwheel<ON_TOKIO> {
         Tickwheel { timer, epoch }
     }
 
+    #[inline]
     fn sleep(&mut self, when: u64, _: u64) -> Self::Sleep {
         self.timer.sleep_until(after(self.epoch, when))
     }
 
+    #[inline]
     fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, _: u64) {
         sleep.get_mut().reschedule(after(self.epoch, when));
     }
@@ -133,10 +138,12 @@ impl Library for Tokio {
         Tokio { instants, _entered }
     }
 
+    #[inline]
     fn sleep(&mut self, when: u64, _: u64) -> Self::Sleep {
         tokio::time::sleep_until(self.instants.at(when).into())
     }
 
+    #[inline]
     fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, _: u64) {
         sleep.reset(self.instants.at(when).into());
     }
@@ -152,10 +159,12 @@ impl Library for AsyncIo {
         AsyncIo(Instants::new(setup.epoch))
     }
 
+    #[inline]
     fn sleep(&mut self, when: u64, _: u64) -> Self::Sleep {
         async_io::Timer::at(self.0.at(when))
     }
 
+    #[inline]
     fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, _: u64) {
         sleep.get_mut().set_at(self.0.at(when));
     }
@@ -172,10 +181,12 @@ impl Library for FuturesTimer {
         FuturesTimer
     }
 
+    #[inline]
     fn sleep(&mut self, when: u64, now: u64) -> Self::Sleep {
         futures_timer::Delay::new(Duration::from_nanos(when.saturating_sub(now)))
     }
 
+    #[inline]
     fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, now: u64) {
         (sleep.get_mut()).reset(Duration::from_nanos(when.saturating_sub(now)));
     }

@@ -20,14 +20,17 @@ impl Contender for Tickwheel {
         Tickwheel { wheel, keys }
     }
 
+    #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         self.keys[id] = Some(self.wheel.insert(when, id));
     }
 
+    #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         self.wheel.reschedule(self.keys[id].unwrap(), when).unwrap();
     }
 
+    #[inline]
     fn cancel(&mut self, id: usize) {
         self.wheel.remove(self.keys[id].unwrap());
     }
@@ -57,14 +60,17 @@ impl Contender for TimerQueue {
         }
     }
 
+    #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         self.timers[id] = self.queue.insert(when, id);
     }
 
+    #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         self.queue.reset(self.timers[id], when);
     }
 
+    #[inline]
     fn cancel(&mut self, id: usize) {
         self.queue.remove(self.timers[id]);
     }
@@ -84,6 +90,7 @@ pub(super) struct Nexus {
 
 impl Nexus {
     /// The middle of the tick: its division puts the very start of one in the tick before.
+    #[inline]
     fn instant(&mut self, tick: u64) -> Instant {
         self.instants.at(tick * 1_000_000 + 500_000)
     }
@@ -101,6 +108,7 @@ impl Contender for Nexus {
         }
     }
 
+    #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         if let Some(fired) = self.handles[id].take() {
             self.wheel.free(fired);
@@ -109,12 +117,14 @@ impl Contender for Nexus {
         self.handles[id] = Some(self.wheel.schedule(when, id));
     }
 
+    #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         let when = self.instant(when);
         let handle = &mut self.handles[id];
         *handle = Some(self.wheel.reschedule(handle.take().unwrap(), when));
     }
 
+    #[inline]
     fn cancel(&mut self, id: usize) {
         self.wheel.cancel(self.handles[id].take().unwrap());
     }
