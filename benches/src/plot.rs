@@ -1,5 +1,8 @@
 //! Bar charts, as SVG.
 
+use std::path::PathBuf;
+
+use anyhow::ensure;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
@@ -52,6 +55,16 @@ pub fn bars(title: &str, bars: &[Bar], most: f64) -> anyhow::Result<String> {
     area.present()?;
     drop(area);
     Ok(svg)
+}
+
+/// Parses a `--plot` flag. It is checked before the run, so that a slip doesn't cost its results.
+pub fn svg_path(text: &str) -> anyhow::Result<PathBuf> {
+    let path = std::path::absolute(text)?;
+    let is_svg = (path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    ensure!(is_svg, "plots are SVG, so the name must end in .svg");
+    let has_folder = path.parent().is_some_and(|folder| folder.is_dir());
+    ensure!(has_folder, "its folder doesn't exist");
+    Ok(path)
 }
 
 /// A figure to about three significant digits.

@@ -19,7 +19,7 @@ struct Flags {
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     samples: u8,
     /// Also draw the ratios of the rows that are timed in nanoseconds
-    #[arg(long, value_name = "FILE.svg")]
+    #[arg(long, value_name = "FILE.svg", value_parser = plot::svg_path)]
     plot: Option<PathBuf>,
 }
 

@@ -12,7 +12,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, value_parser};
 use indicatif::{ProgressBar, ProgressStyle};
 use lab::workload::{Outcome, Workload};
-use lab::{Entrant, Pattern, contenders};
+use lab::{Entrant, Pattern, contenders, plot};
 
 /// Runs one pattern over several timers, checks what they fired, and compares them.
 #[derive(Parser)]
@@ -43,7 +43,7 @@ struct Flags {
     #[arg(long)]
     json: bool,
     /// Also draw the cost of an operation
-    #[arg(long, value_name = "FILE.svg", value_parser = svg_path)]
+    #[arg(long, value_name = "FILE.svg", value_parser = plot::svg_path)]
     plot: Option<PathBuf>,
 }
 
@@ -57,16 +57,6 @@ fn positive_duration(text: &str) -> anyhow::Result<Duration> {
     let duration = humantime::parse_duration(text)?;
     ensure!(!duration.is_zero(), "it must be more than zero");
     Ok(duration)
-}
-
-/// Checked before the run, so that a slip doesn't cost its results.
-fn svg_path(text: &str) -> anyhow::Result<PathBuf> {
-    let path = std::path::absolute(text)?;
-    let is_svg = (path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-    ensure!(is_svg, "plots are SVG, so the name must end in .svg");
-    let has_folder = path.parent().is_some_and(|folder| folder.is_dir());
-    ensure!(has_folder, "its folder doesn't exist");
-    Ok(path)
 }
 
 fn main() -> anyhow::Result<()> {
