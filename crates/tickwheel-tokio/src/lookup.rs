@@ -53,6 +53,9 @@ pub fn try_timer() -> Result<Timer, NoTimer> {
 
 /// Makes tickwheel's free functions use the current runtime's [`timer`], on every thread that is in
 /// a runtime with time enabled. It can be called anywhere, and calling it again does nothing.
+///
+/// In a runtime without time they use the next timer in line, after the caught panic that
+/// [`try_timer`] describes.
 pub fn install() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| driver::install_contextual(|| try_timer().ok()));
