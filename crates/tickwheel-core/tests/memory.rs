@@ -42,4 +42,15 @@ fn memory_follows_the_peak_number_of_timers() {
     let before = region.change();
     (1..30).for_each(|round| burst(&mut wheel, round));
     assert_eq!(region.change(), before, "a reserved wheel allocated");
+    drop(wheel);
+
+    // One timer in every bucket, where each wastes the most room, and the rest together.
+    let many = 5 * TIMERS as usize;
+    let mut wheel = Wheel::with_capacity(many);
+    assert!(held() < 40 * many, "{} bytes", held());
+    let before = region.change();
+    let apart = (0..10).flat_map(|level| (1..64).map(move |slot| slot << (6 * level)));
+    let deadlines = apart.chain(std::iter::repeat(u64::MAX)).take(many);
+    deadlines.for_each(|when| _ = wheel.insert(when, 0u64));
+    assert_eq!(region.change(), before, "a reserved wheel allocated");
 }

@@ -43,6 +43,17 @@ macro_rules! for_each_wheel {
             }
 
             #[test]
+            fn debug_output_shows_the_size_and_the_next_wake() {
+                let mut wheel = <$wheel>::new();
+                arm(&mut wheel, 7);
+                let shown = format!("{wheel:?}");
+                assert!(
+                    shown.contains("len: 1") && shown.contains("Some(7)"),
+                    "{shown}"
+                );
+            }
+
+            #[test]
             fn time_never_goes_back() {
                 let mut wheel = <$wheel>::default();
                 wheel.pop_expired(100);
