@@ -213,3 +213,17 @@ impl<F> fmt::Debug for WithCurrent<F> {
         f.debug_struct("WithCurrent").finish_non_exhaustive()
     }
 }
+
+#[cfg(all(test, not(tickwheel_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timer_that_is_sent_to_another_thread_arms_on_that_thread_s_wheel() {
+        let here = Timer::background();
+        let sent = here.clone();
+        let there = std::thread::spawn(move || sent.local()).join().unwrap();
+        assert!(!Arc::ptr_eq(&here.0, &there.0));
+        assert!(Arc::ptr_eq(&here.0, &there.local().0));
+    }
+}

@@ -2,9 +2,11 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 
-use tickwheel::{ManualClock, checkpoint, current_deadline};
+use tickwheel::driver::{Clock, Driver, SystemClock};
+use tickwheel::{Instant, ManualClock, Timer, checkpoint, current_deadline};
 
 use crate::event_loop::{EventLoop, START, YEAR};
 use crate::probe::{armed, ms, poll, waker};
@@ -137,4 +139,33 @@ fn a_deadline_is_translated_only_between_different_clocks() {
         let outcome = poll(&mut block, Waker::noop());
         assert_eq!(outcome, Poll::Ready(Ok(Some(expected + ms(10)))));
     }
+}
+
+/// Later at every reading, so that a translation between two readings shows.
+struct Ticking(AtomicU64);
+
+impl Clock for Ticking {
+    fn now(&self) -> Instant {
+        Instant::from_nanos(self.0.fetch_add(1, Relaxed))
+    }
+}
+
+fn seen_from(current: &Timer, outer: &Timer, when: Instant) -> Instant {
+    let seen = current.with_current(async { current_deadline() });
+    match poll(&mut Box::pin(outer.timeout_at(when, seen)), Waker::noop()) {
+        Poll::Ready(Ok(Some(seen))) => seen,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_deadline_is_exact_on_one_clock_however_fast_that_runs() {
+    let ticking = Driver::new(Ticking(AtomicU64::new(1)), Waker::noop().clone());
+    assert_eq!(seen_from(&ticking.timer(), &ticking.timer(), START), START);
+
+    let system = Driver::new(SystemClock, Waker::noop().clone());
+    let when = system.timer().now() + YEAR;
+    assert_eq!(seen_from(&Timer::background(), &system.timer(), when), when);
+    let translated = seen_from(&ticking.timer(), &system.timer(), when);
+    assert!(translated <= ticking.timer().now() + YEAR);
 }

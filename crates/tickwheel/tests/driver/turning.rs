@@ -1,6 +1,7 @@
 //! When a driver asks to be turned, and what a turn does.
 
 use std::thread;
+use std::time::Duration;
 
 use crate::event_loop::{EventLoop, START, YEAR};
 use crate::probe::{Probe, armed, ms, waker};
@@ -71,4 +72,23 @@ fn a_panicking_waker_does_not_end_the_turn() {
         before.assert_fired(ms(0));
         after.assert_fired(ms(0));
     }
+}
+
+#[test]
+fn a_later_deadline_does_not_hide_an_earlier_one_on_its_wheel() {
+    for event_loop in EventLoop::of_each_kind() {
+        let pair = |n: u64| [1 + n * 7 % 20, 100 + n].map(|millis| event_loop.probe(millis));
+        let on_a_new_thread = |n| thread::scope(|scope| scope.spawn(|| pair(n)).join().unwrap());
+        let mut probes: Vec<_> = (0..20).flat_map(on_a_new_thread).collect();
+        event_loop.run(YEAR);
+        (probes.iter_mut()).for_each(|probe| probe.assert_fired(ms(0)));
+    }
+}
+
+#[test]
+fn an_alarm_is_set_to_the_nanosecond() {
+    let event_loop = EventLoop::with_alarm();
+    let mut probe = Probe::at(&event_loop.timer, START + Duration::from_nanos(1));
+    event_loop.run(YEAR);
+    probe.assert_fired(ms(0));
 }
