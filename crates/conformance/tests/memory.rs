@@ -4,6 +4,7 @@ use std::alloc::System;
 use std::cell::Cell;
 use std::future::pending;
 use std::sync::mpsc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -11,6 +12,7 @@ use conformance::in_own_process;
 use futures::FutureExt;
 use futures::executor::block_on;
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
+use tickwheel::driver::{Driver, SystemClock};
 use tickwheel::{ManualClock, Timer};
 use tokio::runtime::{Builder, Runtime};
 
@@ -58,8 +60,8 @@ fn use_and_drop(runtime: Runtime) {
         tokio::spawn(tickwheel::sleep(HOUR));
         tokio::spawn(tickwheel::scope(HOUR, async |_| pending::<()>().await));
         let start = tickwheel::now();
-        tickwheel::sleep(MS).await;
-        assert!(tickwheel::now() >= start + MS);
+        let slept = tickwheel::timeout(HOUR, tickwheel::sleep(MS)).await;
+        assert!(slept.is_ok() && tickwheel::now() >= start + MS);
     });
 }
 
@@ -127,9 +129,9 @@ fn a_thousand_threads_that_use_blocks_to_their_last_breath_leave_no_memory() {
     }
 
     in_own_process(|| {
-        let timer = ManualClock::new().timer();
         assert_flat(0, || {
-            let (timer, (sender, waits)) = (timer.clone(), mpsc::channel());
+            let driver = Driver::new(SystemClock, Waker::noop().clone());
+            let (timer, (sender, waits)) = (driver.timer(), mpsc::channel());
             let thread = thread::spawn(move || {
                 // One is destroyed before the library's own thread-locals, and one after.
                 EARLY.set(Some(UseOnExit(timer.clone(), sender.clone())));

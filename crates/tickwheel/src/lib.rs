@@ -14,6 +14,7 @@ mod interval;
 mod into_deadline;
 mod manual;
 mod sleep;
+mod spare;
 mod sync;
 mod timer;
 

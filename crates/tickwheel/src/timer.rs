@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::context::{self, Frame};
 use crate::driver::{self, Engine, Lane};
 use crate::entry::Target;
-use crate::{Deadline, DelayQueue, Idle, Instant, Interval, IntoDeadline, Sleep, Timeout};
+use crate::{Deadline, DelayQueue, Idle, Instant, Interval, IntoDeadline, Sleep, Timeout, spare};
 
 /// A clock, and the wheels that hold deadlines on it. Clones are cheap and share them.
 ///
@@ -169,7 +169,8 @@ impl Timer {
     /// A clone that arms on the calling thread's wheel.
     #[inline]
     pub(crate) fn local(&self) -> Timer {
-        Timer(self.0.of_this_thread().unwrap_or_else(|| self.0.clone()))
+        spare::take(|spare| Arc::ptr_eq(&spare.0.engine, &self.0.engine))
+            .unwrap_or_else(|| Timer(self.0.of_this_thread().unwrap_or_else(|| self.0.clone())))
     }
 
     /// The deadline on this timer that leaves as much time as `when` does on `other`.

@@ -8,7 +8,7 @@ use super::{Home, Shared};
 use crate::context::{self, Frame};
 use crate::entry::{Entry, Target};
 use crate::sync::Relaxed;
-use crate::{Elapsed, ElapsedKind, RescheduleError, Timer};
+use crate::{Elapsed, ElapsedKind, RescheduleError, Timer, spare};
 
 /// It has either `timer` or `shared`, except while that is lent to the context. They are not one
 /// [`Home`], so that lending moves a single word.
@@ -153,6 +153,9 @@ impl Drop for Block {
         if self.ending.is_none() {
             self.adopt_shared();
             self.finish();
+        }
+        if let Some(timer) = self.timer.take() {
+            spare::keep(timer);
         }
     }
 }

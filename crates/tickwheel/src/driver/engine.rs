@@ -74,6 +74,13 @@ impl Lane {
         self.engine.lane(index)
     }
 
+    /// Whether it is the calling thread's, and holding on to it holds on to no runtime.
+    #[inline]
+    pub fn is_worth_keeping(&self) -> bool {
+        let engine = &self.engine;
+        self.index == thread_number() & self.mask && engine.clock.is_none() && !engine.is_retired()
+    }
+
     /// Whether the driver is to visit this wheel at or before `when` as things stand.
     #[inline]
     pub fn is_visited_by(&self, when: u64) -> bool {

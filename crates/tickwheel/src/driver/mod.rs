@@ -23,7 +23,7 @@ pub(crate) use install::installed;
 pub use install::{install, install_contextual};
 
 use crate::sync::SHARDS;
-use crate::{Instant, Timer};
+use crate::{Instant, Timer, spare};
 
 /// Fires the deadlines of one [`Timer`].
 ///
@@ -130,7 +130,8 @@ impl WeakTimer {
     /// The timer, unless its driver has retired.
     #[inline]
     pub fn upgrade(&self) -> Option<Timer> {
-        let timer = Timer(self.0.upgrade()?);
+        let spare = spare::take(|spare| Arc::as_ptr(&spare.0) == self.0.as_ptr());
+        let timer = spare.or_else(|| self.0.upgrade().map(Timer))?;
         (!timer.engine().is_retired()).then_some(timer)
     }
 }

@@ -4,6 +4,7 @@ mod alarms;
 mod clock_faults;
 mod entries;
 mod event_loop;
+mod handing_on;
 mod installing;
 mod probe;
 mod retirement;
