@@ -35,7 +35,6 @@ struct Score {
 
 impl Score {
     fn measure(row: Row, samples: u8) -> Score {
-        eprintln!("{}", row.name);
         let mut columns = vec![Vec::new(); row.probes.len()];
         for _ in 0..samples {
             for (column, probe) in columns.iter_mut().zip(&row.probes) {
@@ -102,7 +101,12 @@ fn main() -> anyhow::Result<()> {
     }
     let is_chosen = |row: &Row| flags.rows.iter().any(|part| row.name.contains(part));
     rows.retain(|row| flags.rows.is_empty() || is_chosen(row));
-    let measure = |row| Score::measure(row, flags.samples);
+    let measure = |row: Row| {
+        eprintln!("{}", row.name);
+        let score = Score::measure(row, flags.samples);
+        eprintln!("  {}", score.bar().note);
+        score
+    };
     let scores: Vec<Score> = rows.into_iter().map(measure).collect();
 
     let mut table = Table::new();
