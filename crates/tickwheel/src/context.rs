@@ -77,6 +77,14 @@ impl Stack {
         frames.push(frame);
     }
 
+    #[inline]
+    fn is_empty(&self) -> bool {
+        let top = self.top_timer.take();
+        let has_top = top.is_some();
+        std::mem::forget(self.top_timer.replace(top));
+        !has_top && self.frames.borrow().is_empty()
+    }
+
     #[inline(never)]
     fn spill(&self, timer: Timer) {
         let when = self.top_when.get();
@@ -157,6 +165,10 @@ fn visible_blocks(stack: &[Frame]) -> impl Iterator<Item = &Home> {
 /// Calls `f` with the timer of the innermost frame that has one.
 #[inline]
 pub(crate) fn with_timer<R>(f: impl FnOnce(&Timer) -> R) -> Option<R> {
+    // Most timeouts are made outside any block, and this much is inlined into them.
+    if STACK.with(Stack::is_empty) {
+        return None;
+    }
     STACK.with(|stack| innermost_timer(&stack.whole().frames.borrow()).map(f))
 }
 
