@@ -81,7 +81,7 @@ impl Stack {
     fn is_empty(&self) -> bool {
         let top = self.top_timer.take();
         let has_top = top.is_some();
-        std::mem::forget(self.top_timer.replace(top));
+        self.top_timer.set(top);
         !has_top && self.frames.borrow().is_empty()
     }
 
