@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use clap::Parser;
 use comfy_table::{Table, presets};
+use lab::contenders::is_ours;
 use lab::figures::{self, Row};
 use lab::plot::{self, Bar, rounded};
 
@@ -46,7 +47,7 @@ impl Score {
             column[column.len() / 2]
         };
         let medians: Vec<f64> = columns.into_iter().map(median).collect();
-        let is_peer = |name: &str| !name.starts_with("tickwheel") && !name.starts_with('(');
+        let is_peer = |name: &str| !is_ours(name) && !name.starts_with('(');
         let peers = (0..medians.len()).filter(|&probe| is_peer(row.probes[probe].name));
         let best_peer = peers.min_by(|&a, &b| medians[a].total_cmp(&medians[b]));
         Score {

@@ -9,6 +9,11 @@ use std::time::{Duration, Instant};
 
 use crate::Entrant;
 
+/// Whether the contender, or the side of a row, with this name is tickwheel's.
+pub fn is_ours(name: &str) -> bool {
+    name.starts_with("tickwheel")
+}
+
 /// Every contender. Add yours here.
 pub const ALL: &[Entrant] = &[
     WHEEL,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cpu_time::{ProcessTime, ThreadTime};
 
 use super::{Side, Stopwatch, Suite};
-use crate::contenders::{BTREE, HEAP, NEXUS, TIMER_QUEUE, WHEEL};
+use crate::contenders::{BTREE, HEAP, NEXUS, TIMER_QUEUE, WHEEL, is_ours};
 use crate::session::{Harness, Plan};
 use crate::{Clock, Entrant, Faults, Pattern};
 
@@ -96,7 +96,7 @@ fn stopwatch(entrant: Entrant, plan: Plan) -> Stopwatch {
 /// A fault of ours ends the run. A peer's must not cost the other rows their figures.
 fn report(Entrant { name, .. }: Entrant, faults: Faults) {
     if !faults.is_empty() {
-        assert!(!name.starts_with("tickwheel"), "{name}: {faults}");
+        assert!(!is_ours(name), "{name}: {faults}");
         eprintln!("warning: {name} fired the wrong timers: {faults}");
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanCount;
 use lab::Clock;
+use lab::contenders::is_ours;
 use lab::plot::{self, Bar, rounded};
 use lab::workload::{Outcome, Percentiles, Workload};
 
@@ -71,7 +72,7 @@ pub fn plot(workload: &Workload, outcomes: &[Outcome]) -> anyhow::Result<String>
         label: outcome.contender.into(),
         value: outcome.ns_per_operation,
         note: format!("{} ns", rounded(outcome.ns_per_operation)),
-        stands_out: outcome.contender.starts_with("tickwheel"),
+        stands_out: is_ours(outcome.contender),
     };
     let bars: Vec<Bar> = outcomes.iter().map(bar).collect();
     let most = bars.iter().map(|bar| bar.value).fold(0.0, f64::max);
