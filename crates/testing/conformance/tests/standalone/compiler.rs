@@ -48,7 +48,7 @@ fn a_crate_pulls_in_no_runtime_but_its_own() {
 
 /// What the compiler says of a library outside the workspace that has this source.
 fn complaints_about(source: &str) -> String {
-    let crates = Path::new(THIS_CRATE).parent().unwrap();
+    let crates = Path::new(THIS_CRATE).join("../..");
     let project = Path::new(env!("CARGO_TARGET_TMPDIR")).join("misuse");
     let manifest = format!(
         "package = {{ name = 'misuse', edition = '2024' }}\n\

@@ -6,7 +6,7 @@ mod bodies;
 mod bystanders;
 mod nesting;
 #[allow(dead_code)]
-#[path = "../../../tickwheel/tests/driver/probe.rs"]
+#[path = "../../../../tickwheel/tests/driver/probe.rs"]
 mod probe;
 mod threads;
 mod wakers;

@@ -1,0 +1,17 @@
+//! Runs the code in the README and in `docs/` as doctests. A published crate can't reach those files.
+#![cfg(doctest)]
+
+#[doc = include_str!("../../../../README.md")]
+struct Readme;
+
+#[doc = include_str!("../../../../docs/benchmarks.md")]
+struct Benchmarks;
+
+#[doc = include_str!("../../../../docs/embedded.md")]
+struct Embedded;
+
+#[doc = include_str!("../../../../docs/guide.md")]
+struct Guide;
+
+#[doc = include_str!("../../../../docs/migrating.md")]
+struct Migrating;
