@@ -59,6 +59,30 @@ macro_rules! common_methods {
             self.hierarchy.pop_expired(now, may_touch)
         }
 
+        /// Like [`pop_expired_within`](Self::pop_expired_within), but the timer stays in the wheel,
+        /// disarmed, and its key stays valid. So it keeps its place in a full `FixedWheel`.
+        ///
+        /// ```
+        /// use tickwheel_core::FixedWheel;
+        ///
+        /// let mut wheel = FixedWheel::<char, 1>::new();
+        /// let key = wheel.try_insert(10, 'a').unwrap();
+        /// assert_eq!(wheel.disarm_expired_within(10, &mut 4), Ok(Some(key)));
+        /// assert_eq!(wheel.when(key), Ok(None));
+        ///
+        /// wheel.reschedule(key, 20).unwrap();
+        /// assert_eq!(wheel.pop_expired(20).unwrap().value, 'a');
+        /// ```
+        #[inline]
+        pub fn disarm_expired_within(
+            &mut self,
+            now: u64,
+            budget: &mut usize,
+        ) -> Result<Option<$crate::Key>, $crate::OutOfBudget> {
+            let may_touch = $crate::hierarchy::spending(budget);
+            self.hierarchy.disarm_expired(now, may_touch)
+        }
+
         /// A timer's value. `None` if the key is stale.
         #[inline]
         pub fn get(&self, key: $crate::Key) -> Option<&T> {

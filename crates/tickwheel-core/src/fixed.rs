@@ -1,9 +1,9 @@
 use core::fmt;
 
-use crate::hierarchy::{Hierarchy, spending};
+use crate::Key;
+use crate::hierarchy::Hierarchy;
 use crate::lists::Lists;
 use crate::storage::Storage;
-use crate::{Key, OutOfBudget};
 
 /// A timing wheel for up to `N` timers, with no allocator.
 ///
@@ -42,29 +42,6 @@ impl<T, const N: usize> FixedWheel<T, N> {
     }
 
     crate::api::common_methods!();
-
-    /// Like [`pop_expired_within`](Self::pop_expired_within), but the timer stays in the wheel,
-    /// disarmed, and its key stays valid. So it keeps its place in a full wheel.
-    ///
-    /// ```
-    /// use tickwheel_core::FixedWheel;
-    ///
-    /// let mut wheel = FixedWheel::<char, 1>::new();
-    /// let key = wheel.try_insert(10, 'a').unwrap();
-    /// assert_eq!(wheel.disarm_expired_within(10, &mut 4), Ok(Some(key)));
-    /// assert_eq!(wheel.when(key), Ok(None));
-    ///
-    /// wheel.reschedule(key, 20).unwrap();
-    /// assert_eq!(wheel.pop_expired(20).unwrap().value, 'a');
-    /// ```
-    #[inline]
-    pub fn disarm_expired_within(
-        &mut self,
-        now: u64,
-        budget: &mut usize,
-    ) -> Result<Option<Key>, OutOfBudget> {
-        self.hierarchy.disarm_expired(now, spending(budget))
-    }
 
     /// The number of timers, armed or not.
     pub fn len(&self) -> usize {

@@ -1,5 +1,6 @@
 //! Both wheels against a plain list of timers.
 
+use std::vec;
 use std::vec::Vec;
 
 use proptest::prelude::*;
@@ -27,6 +28,7 @@ enum Step {
     Replace(Index, Option<Time>),
     Pop(Time),
     PopWithin(Time, usize),
+    Disarm(Time),
     /// What an event loop does: pop everything at `next_wake`.
     Wake,
     Shrink,
@@ -63,6 +65,7 @@ fn step() -> impl Strategy<Value = Step> {
         20 => (any::<Index>(), deadline()).prop_map(|(key, at)| Step::Replace(key, at)),
         10 => now().prop_map(Step::Pop),
         10 => (now(), 0..6usize).prop_map(|(now, budget)| Step::PopWithin(now, budget)),
+        5 => now().prop_map(Step::Disarm),
         8 => Just(Step::Wake),
         1 => Just(Step::Shrink),
         1 => Just(Step::Clear),
@@ -112,6 +115,18 @@ impl Model {
 
     fn earliest(&self) -> Option<u64> {
         self.live.iter().filter_map(|timer| timer.when).min()
+    }
+
+    fn disarmed(&mut self, now: u64, key: Option<Key>, next_wake: Option<u64>) {
+        let expired = key.map(|key| {
+            let timer = self.live.iter().find(|timer| timer.key == key).unwrap();
+            let (when, value) = (timer.when.unwrap(), timer.value);
+            Expired { key, when, value }
+        });
+        self.popped(now, expired, next_wake);
+        if let Some(Expired { key, value, .. }) = expired {
+            self.set(key, None, value);
+        }
     }
 
     fn popped(&mut self, now: u64, popped: Option<Expired<usize>>, next_wake: Option<u64>) {
@@ -199,6 +214,11 @@ macro_rules! agrees_with_the_model {
                                     assert_eq!(budget, 0);
                                 }
                             }
+                        }
+                        Step::Disarm(now) => {
+                            let (now, mut budget) = (model.resolve(now), usize::MAX);
+                            let key = wheel.disarm_expired_within(now, &mut budget).unwrap();
+                            model.disarmed(now, key, wheel.next_wake());
                         }
                         Step::Wake => {
                             let now = wheel.next_wake().unwrap_or(0);
