@@ -9,6 +9,7 @@ mod delay;
 mod embassy;
 mod error;
 mod into_deadline;
+mod portable;
 mod queue;
 mod sleep;
 mod ticks;

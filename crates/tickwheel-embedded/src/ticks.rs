@@ -1,4 +1,4 @@
-//! From durations to ticks.
+//! Between durations and ticks.
 
 use core::time::Duration;
 
@@ -35,6 +35,16 @@ pub(crate) fn from_duration<A: Alarm>(duration: Duration) -> u64 {
         return NEVER;
     }
     (duration.as_secs() * A::TICK_HZ).saturating_add(of_nanos)
+}
+
+/// Rounds down to a nanosecond. It divides, so only firmware that calls it pays for that in flash.
+pub(crate) fn to_duration<A: Alarm>(ticks: u64) -> Duration {
+    let rest = ticks % A::TICK_HZ;
+    let nanos = match rest.checked_mul(NANOS_PER_SECOND.into()) {
+        Some(product) => (product / A::TICK_HZ) as u32,
+        None => (u128::from(rest) * u128::from(NANOS_PER_SECOND) / u128::from(A::TICK_HZ)) as u32,
+    };
+    Duration::new(ticks / A::TICK_HZ, nanos)
 }
 
 /// The first tick at which `limit` has surely passed.

@@ -5,6 +5,7 @@ mod blocks;
 mod board;
 mod full;
 mod limits;
+mod portable;
 mod random;
 mod sleeps;
 #[path = "../support/task.rs"]

@@ -66,6 +66,7 @@ async fn main(spawner: Spawner) {
         limits::an_alarm_missed_while_the_interrupt_sets_it_still_fires(),
         limits::no_short_delay_is_early_or_lost(),
         preemption::an_interrupt_keeps_a_block_alive_and_disturbs_no_other_timer(),
+        portable::check_all(&TIMER, LATENESS_ALLOWED),
         limits::a_full_timer_loses_nothing(spawner),
     ];
     #[cfg(feature = "embassy")]

@@ -1,0 +1,88 @@
+//! What the traits promise, beyond what the download and the sender rely on.
+
+use core::future::{pending, poll_fn};
+use core::mem::take;
+use core::pin::{Pin, pin};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::time::Duration;
+
+use futures_util::FutureExt;
+use tickwheel_traits::{Deadline, Elapsed, Sleep, Timer};
+
+use super::{Checks, ms};
+
+struct SetOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl<T: Timer> Checks<T> {
+    pub async fn a_limit_starts_at_the_call(&self) {
+        let start = self.timer.now();
+        let sleep = self.timer.sleep(ms(20));
+        let timeout = self.timer.timeout(ms(20), pending::<()>());
+        let scope = self.timer.scope(ms(20), |_| pending::<()>()).unwrap();
+        self.timer.sleep(ms(20)).await;
+        assert_eq!(sleep.now_or_never(), Some(()));
+        assert_eq!((timeout.await, scope.await), (Err(Elapsed), Err(Elapsed)));
+        self.assert_took(start, 20);
+    }
+
+    pub async fn a_waiting_sleep_moves_both_ways(&self) {
+        for first_limit in [Duration::MAX, ms(5)] {
+            let (start, mut sleep) = (self.timer.now(), self.timer.sleep(first_limit));
+            let mut first_poll = true;
+            poll_fn(|cx| {
+                let poll = Pin::new(&mut sleep).poll(cx);
+                if !take(&mut first_poll) {
+                    return poll;
+                }
+                sleep.reschedule_in(ms(20));
+                // After a stall the first poll may have been ready, and then another is owed.
+                match poll.is_ready() {
+                    true => Pin::new(&mut sleep).poll(cx),
+                    false => poll,
+                }
+            })
+            .await;
+            self.assert_took(start, 20);
+            assert_eq!(sleep.now_or_never(), Some(()));
+        }
+    }
+
+    pub async fn a_deadline_moves_earlier_from_never(&self) {
+        let start = self.timer.now();
+        let block = self.timer.scope(Duration::MAX, async |deadline| {
+            self.timer.sleep(ms(10)).await;
+            deadline.reschedule_in(ms(10));
+            pending::<()>().await;
+        });
+        assert_eq!(block.unwrap().await, Err(Elapsed));
+        self.assert_took(start, 20);
+    }
+
+    pub async fn a_ready_body_wins_and_a_pending_one_is_dropped(&self) {
+        assert_eq!(self.timer.timeout(Duration::ZERO, async { 7 }).await, Ok(7));
+
+        let dropped = AtomicBool::new(false);
+        let mut block = pin!(self.timer.timeout(Duration::ZERO, async {
+            let _guard = SetOnDrop(&dropped);
+            pending::<()>().await;
+        }));
+        assert_eq!(block.as_mut().await, Err(Elapsed));
+        assert!(dropped.load(Relaxed));
+    }
+
+    pub async fn a_handle_that_outlives_its_block_does_nothing(&self) {
+        let block = self.timer.scope(Duration::MAX, async |deadline| deadline);
+        let stale = block.unwrap().await.unwrap();
+        let next = self.timer.scope(Duration::MAX, async |_| {
+            stale.reschedule_in(Duration::ZERO);
+            self.timer.sleep(ms(5)).await;
+        });
+        assert_eq!(next.unwrap().await, Ok(()));
+    }
+}

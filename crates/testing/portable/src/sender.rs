@@ -1,0 +1,55 @@
+use core::pin::pin;
+use core::time::Duration;
+
+use futures_util::future::{Either, select};
+use tickwheel_traits::{Elapsed, Sleep, Timer};
+
+/// A link that may lose packets.
+pub trait Link {
+    /// Sends a packet, or loses it.
+    fn transmit(&mut self, packet: &[u8]);
+
+    /// Waits until the peer acknowledges a packet. It may be cancelled and called again.
+    fn acknowledged(&mut self) -> impl Future<Output = ()>;
+}
+
+/// Sends one packet at a time, again and again until it is acknowledged.
+#[derive(Debug)]
+pub struct Sender<T: Timer> {
+    timer: T,
+    first_wait: Duration,
+    retransmission: T::Sleep,
+}
+
+impl<T: Timer> Sender<T> {
+    /// It waits `first_wait` for an acknowledgement, and twice as long after each retransmission.
+    pub fn new(timer: T, first_wait: Duration) -> Self {
+        Self {
+            retransmission: timer.sleep(Duration::MAX),
+            timer,
+            first_wait,
+        }
+    }
+
+    /// Returns the time from the last transmission to the acknowledgement, or gives up at `limit`.
+    pub async fn send(
+        &mut self,
+        link: &mut impl Link,
+        packet: &[u8],
+        limit: Duration,
+    ) -> Result<Duration, Elapsed> {
+        let attempts = async {
+            let mut wait = self.first_wait;
+            loop {
+                let sent = self.timer.now();
+                link.transmit(packet);
+                self.retransmission.reschedule_in(wait);
+                match select(pin!(link.acknowledged()), &mut self.retransmission).await {
+                    Either::Left(_) => return self.timer.now() - sent,
+                    Either::Right(_) => wait = wait.saturating_mul(2),
+                }
+            }
+        };
+        self.timer.timeout(limit, attempts).await
+    }
+}

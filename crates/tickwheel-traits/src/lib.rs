@@ -1,0 +1,9 @@
+#![doc = include_str!("../README.md")]
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod error;
+mod timer;
+
+pub use error::{Elapsed, Full};
+pub use timer::{Deadline, Sleep, Timer};
