@@ -50,9 +50,7 @@ impl<const N: usize> Future for Run<N> {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        // Watch first, or a deadline set just after `expire` would go unseen.
-        self.timer.queue.watch_alarm(cx.waker());
-        if let Some(at) = self.timer.queue.expire() {
+        if let Some(at) = self.timer.queue.expire_from_task(cx.waker()) {
             embassy_time_driver::schedule_wake(at, cx.waker());
         }
         Poll::Pending

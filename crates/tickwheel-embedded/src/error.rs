@@ -3,6 +3,7 @@ use core::fmt;
 
 /// A block's deadline passed before its body finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Elapsed {
     pub(crate) when: u64,
 }
@@ -24,6 +25,7 @@ impl Error for Elapsed {}
 
 /// The block has ended, so its deadline can't move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum RescheduleError {
     /// Its deadline ended it.
@@ -45,6 +47,7 @@ impl Error for RescheduleError {}
 
 /// A scope wasn't started, because all of the timer's slots are in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Full;
 

@@ -62,7 +62,7 @@ struct State<const N: usize> {
     alarm_at: Option<u64>,
     overflows: u32,
     /// The task that stands in for the interrupt. It is woken when `alarm_at` moves earlier.
-    #[cfg(feature = "embassy")]
+    #[cfg(feature = "driver-task")]
     driver: Option<Waker>,
 }
 
@@ -70,14 +70,14 @@ struct State<const N: usize> {
 #[derive(Default)]
 struct Outbox {
     due: Option<Waker>,
-    #[cfg(feature = "embassy")]
+    #[cfg(feature = "driver-task")]
     driver: Option<Waker>,
 }
 
 impl Outbox {
     #[inline]
     fn wake(self) {
-        #[cfg(feature = "embassy")]
+        #[cfg(feature = "driver-task")]
         if let Some(driver) = self.driver {
             driver.wake();
         }
@@ -138,7 +138,7 @@ impl<const N: usize> State<N> {
         if at != when {
             outbox.due = self.slot(key).waker.take();
         }
-        #[cfg(feature = "embassy")]
+        #[cfg(feature = "driver-task")]
         {
             outbox.driver = self.driver.take();
         }
@@ -196,7 +196,7 @@ impl<A: Alarm, const N: usize> Queue<A, N> {
                 wheel: FixedWheel::new(),
                 alarm_at: None,
                 overflows: 0,
-                #[cfg(feature = "embassy")]
+                #[cfg(feature = "driver-task")]
                 driver: None,
             })),
         }
@@ -238,14 +238,17 @@ impl<A: Alarm, const N: usize> Queue<A, N> {
         }
     }
 
-    /// Has `waker` woken, once, when the alarm next moves earlier.
-    #[cfg(feature = "embassy")]
-    pub fn watch_alarm(&self, waker: &Waker) {
+    /// [`expire`](Self::expire) for the task that stands in for the interrupt. It also has `waker`
+    /// woken, once, when the alarm next moves earlier.
+    #[cfg(feature = "driver-task")]
+    pub fn expire_from_task(&self, waker: &Waker) -> Option<u64> {
+        // The waker goes in first, or a deadline set just after `expire` would go unseen.
         let waker = waker.clone();
         drop(self.lock(|state| state.driver.replace(waker)));
+        self.expire()
     }
 
-    #[cfg(feature = "embassy")]
+    #[cfg(feature = "driver-task")]
     pub fn wake_driver(&self) {
         if let Some(driver) = self.lock(|state| state.driver.take()) {
             driver.wake();

@@ -47,13 +47,18 @@ pub(crate) fn to_duration<A: Alarm>(ticks: u64) -> Duration {
     Duration::new(ticks / A::TICK_HZ, nanos)
 }
 
+/// How far the clock must count for `limit` to have surely passed.
+#[inline]
+pub(crate) fn covering<A: Alarm>(limit: Duration) -> u64 {
+    let ticks = from_duration::<A>(limit);
+    // The current tick may be all but over, so it doesn't count.
+    ticks.saturating_add(u64::from(ticks > 0))
+}
+
 /// The first tick at which `limit` has surely passed.
 #[inline]
 pub(crate) fn after<A: Alarm>(alarm: &A, limit: Option<Duration>) -> u64 {
-    let Some(ticks) = limit.map(from_duration::<A>) else {
-        return NEVER;
-    };
-    // The current tick may be all but over, so it doesn't count.
-    let start = alarm.now().saturating_add(u64::from(ticks > 0));
-    start.saturating_add(ticks)
+    limit.map_or(NEVER, |limit| {
+        alarm.now().saturating_add(covering::<A>(limit))
+    })
 }

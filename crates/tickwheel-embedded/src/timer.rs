@@ -36,7 +36,7 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
     pub fn on_alarm(&self) {
         self.queue.expire();
         // If a task drives this timer, only it can pass the alarm's new time on.
-        #[cfg(feature = "embassy")]
+        #[cfg(feature = "driver-task")]
         self.queue.wake_driver();
     }
 

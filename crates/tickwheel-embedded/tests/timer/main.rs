@@ -3,10 +3,16 @@
 mod alarm;
 mod blocks;
 mod board;
+#[cfg(feature = "defmt")]
+mod defmt_errors;
 mod full;
+#[cfg(feature = "embedded-io-async")]
+mod idle_io;
 mod limits;
 mod portable;
 mod random;
+#[cfg(feature = "driver-task")]
+mod run_with;
 mod sleeps;
 #[path = "../support/task.rs"]
 mod task;
