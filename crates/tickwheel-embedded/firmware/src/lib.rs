@@ -6,6 +6,8 @@ pub mod block_on;
 pub mod board;
 #[cfg(feature = "embassy")]
 pub mod embassy_driver;
+pub mod random_limits;
+pub mod rivals;
 pub mod sections;
 pub mod stopwatch;
 

@@ -1,59 +1,76 @@
-//! The two queues behind one trait. Both get the same alarm and critical section.
+//! The timer and embassy's two queues behind one trait. All get the same alarm and critical section.
 
 use core::cell::RefCell;
 use core::pin::Pin;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::task::{Context, Waker};
 
 use critical_section::Mutex;
+use embassy_executor_timer_queue::TimerQueueItem;
 use embassy_time_queue_utils::queue_generic::ConstGenericQueue;
+use embassy_time_queue_utils::queue_integrated;
 use tickwheel_embedded::{Alarm, Sleep, Timer};
 
-pub static NOW: AtomicU32 = AtomicU32::new(0);
-pub static ALARM_AT: AtomicU32 = AtomicU32::new(UNSET);
-pub const UNSET: u32 = u32::MAX;
-
-/// Two words of memory, so that the figures hold no board's register code.
-pub struct MemoryAlarm;
-
-impl Alarm for MemoryAlarm {
-    const TICK_HZ: u64 = 32_768;
-
-    fn now(&self) -> u64 {
-        // Or the compiler would drop the upper half of each comparison.
-        core::hint::black_box(NOW.load(Relaxed).into())
-    }
-
-    fn set(&self, at: Option<u64>) {
-        ALARM_AT.store(at.map_or(UNSET, |at| at as u32), Relaxed);
-    }
-}
-
+/// One sleep for each task.
 pub trait Rival {
-    /// A new sleep and its first poll.
-    fn start(&mut self, task: usize, when: u64, waker: &Waker);
+    /// A new sleep and its first poll. True if it is over already.
+    fn start(&mut self, task: usize, when: u64, waker: &Waker) -> bool;
     fn reschedule(&mut self, task: usize, when: u64, waker: &Waker);
     /// A woken task's poll. True if its sleep is over.
     fn poll(&mut self, task: usize, when: u64, waker: &Waker) -> bool;
-    fn interrupt(&mut self);
+    fn handler(&self) -> &'static dyn Handler;
 }
 
-pub struct Tickwheel<const N: usize> {
-    timer: &'static Timer<MemoryAlarm, N>,
+/// What the alarm's interrupt calls.
+pub trait Handler: Sync {
+    fn interrupt(&self);
+}
+
+/// The order of [`each_rival`](crate::each_rival)'s results.
+pub const NAMES: &str = "tickwheel / integrated / generic";
+
+/// Calls `$measure::<$timers>` with each rival in turn, on the unit struct `$alarm`.
+#[macro_export]
+macro_rules! each_rival {
+    ($measure:ident, $alarm:ident, $timers:literal) => {{
+        use tickwheel_embedded::Timer;
+        use $crate::rivals::{Embassy, Generic, Integrated, Tickwheel};
+        static TIMER: Timer<$alarm, $timers> = Timer::new($alarm);
+        static INTEGRATED: Embassy<$alarm, Integrated<$timers>> =
+            Embassy::new($alarm, Integrated::new());
+        static GENERIC: Embassy<$alarm, Generic<$timers>> = Embassy::new($alarm, Generic::new());
+        [
+            $measure::<$timers>(&mut Tickwheel::new(&TIMER)),
+            $measure::<$timers>(&mut &INTEGRATED),
+            $measure::<$timers>(&mut &GENERIC),
+        ]
+    }};
+}
+
+/// Prints a row of a Markdown table, with a cell for each number of timers.
+pub fn print_row(name: &str, cells: [[u32; 3]; 3]) {
+    cortex_m_semihosting::hprint!("| {} |", name);
+    for [ours, integrated, generic] in cells {
+        cortex_m_semihosting::hprint!(" {} / {} / {} |", ours, integrated, generic);
+    }
+    cortex_m_semihosting::hprintln!();
+}
+
+pub struct Tickwheel<A: 'static, const N: usize> {
+    timer: &'static Timer<A, N>,
     sleeps: [Sleep; N],
 }
 
-impl<const N: usize> Tickwheel<N> {
-    pub fn new(timer: &'static Timer<MemoryAlarm, N>) -> Self {
+impl<A: Alarm, const N: usize> Tickwheel<A, N> {
+    pub fn new(timer: &'static Timer<A, N>) -> Self {
         let sleeps = core::array::from_fn(|_| timer.sleep_until(None));
         Self { timer, sleeps }
     }
 }
 
-impl<const N: usize> Rival for Tickwheel<N> {
-    fn start(&mut self, task: usize, when: u64, waker: &Waker) {
+impl<A: Alarm, const N: usize> Rival for Tickwheel<A, N> {
+    fn start(&mut self, task: usize, when: u64, waker: &Waker) -> bool {
         self.sleeps[task] = self.timer.sleep_until(when);
-        self.poll(task, when, waker);
+        self.poll(task, when, waker)
     }
 
     fn reschedule(&mut self, task: usize, when: u64, _: &Waker) {
@@ -65,61 +82,123 @@ impl<const N: usize> Rival for Tickwheel<N> {
         sleep.poll(&mut Context::from_waker(waker)).is_ready()
     }
 
-    fn interrupt(&mut self) {
-        self.timer.on_alarm();
+    fn handler(&self) -> &'static dyn Handler {
+        self.timer
     }
 }
 
-/// embassy's generic queue, used as its drivers use it.
-pub struct EmbassyList<const N: usize> {
-    queue: Mutex<RefCell<ConstGenericQueue<N>>>,
+impl<A: Alarm, const N: usize> Handler for Timer<A, N> {
+    fn interrupt(&self) {
+        self.on_alarm();
+    }
 }
 
-impl<const N: usize> EmbassyList<N> {
-    pub fn new() -> Self {
-        let queue = Mutex::new(RefCell::new(ConstGenericQueue::new()));
-        Self { queue }
+pub trait EmbassyQueue: Send + 'static {
+    /// True if the alarm must be set again.
+    fn schedule(&mut self, task: usize, when: u64, waker: &Waker) -> bool;
+    /// Wakes what is due, and returns the next deadline.
+    fn expire(&mut self, now: u64) -> u64;
+}
+
+/// embassy's opt-in queue: an array.
+pub type Generic<const N: usize> = ConstGenericQueue<N>;
+
+impl<const N: usize> EmbassyQueue for Generic<N> {
+    fn schedule(&mut self, _: usize, when: u64, waker: &Waker) -> bool {
+        self.schedule_wake(when, waker)
     }
 
-    fn expire(queue: &mut ConstGenericQueue<N>) {
+    fn expire(&mut self, now: u64) -> u64 {
+        self.next_expiration(now)
+    }
+}
+
+/// embassy's default queue: a list through the tasks. The items that tasks would hold are here, so
+/// it is spared the look-up of an item from its waker.
+pub struct Integrated<const N: usize> {
+    queue: queue_integrated::Queue,
+    items: [TimerQueueItem; N],
+}
+
+impl<const N: usize> Integrated<N> {
+    #[expect(clippy::new_without_default, reason = "it is only for statics")]
+    pub const fn new() -> Self {
+        Self {
+            queue: queue_integrated::Queue::new(),
+            items: [const { TimerQueueItem::new() }; N],
+        }
+    }
+}
+
+impl<const N: usize> EmbassyQueue for Integrated<N> {
+    fn schedule(&mut self, task: usize, when: u64, waker: &Waker) -> bool {
+        (self.queue).schedule_wake_queue_item(when, &mut self.items[task], waker)
+    }
+
+    fn expire(&mut self, now: u64) -> u64 {
+        self.queue.next_expiration(now)
+    }
+}
+
+/// One of embassy's queues, used as its drivers use it.
+pub struct Embassy<A, Q> {
+    alarm: A,
+    queue: Mutex<RefCell<Q>>,
+}
+
+impl<A: Alarm, Q: EmbassyQueue> Embassy<A, Q> {
+    pub const fn new(alarm: A, queue: Q) -> Self {
+        let queue = Mutex::new(RefCell::new(queue));
+        Self { alarm, queue }
+    }
+
+    fn expire(&self, queue: &mut Q) {
         loop {
-            let next = queue.next_expiration(MemoryAlarm.now());
-            MemoryAlarm.set(Some(next));
-            if MemoryAlarm.now() < next {
+            let next = queue.expire(self.alarm.now());
+            self.alarm.set(Some(next));
+            if self.alarm.now() < next {
                 return;
             }
         }
     }
 
-    fn schedule_wake(&self, when: u64, waker: &Waker) {
+    fn schedule_wake(&self, task: usize, when: u64, waker: &Waker) {
         critical_section::with(|section| {
             let mut queue = self.queue.borrow_ref_mut(section);
-            if queue.schedule_wake(when, waker) {
-                Self::expire(&mut queue);
+            if queue.schedule(task, when, waker) {
+                self.expire(&mut queue);
             }
         });
     }
 }
 
-impl<const N: usize> Rival for EmbassyList<N> {
-    fn start(&mut self, _: usize, when: u64, waker: &Waker) {
-        self.schedule_wake(when, waker);
+impl<A: Alarm, Q: EmbassyQueue> Rival for &'static Embassy<A, Q> {
+    /// embassy's sleeps are never ready at their first poll.
+    fn start(&mut self, task: usize, when: u64, waker: &Waker) -> bool {
+        self.schedule_wake(task, when, waker);
+        false
     }
 
     /// It keeps the earlier time, so after a move to a later one the task is woken for nothing.
-    fn reschedule(&mut self, _: usize, when: u64, waker: &Waker) {
-        self.schedule_wake(when, waker);
+    fn reschedule(&mut self, task: usize, when: u64, waker: &Waker) {
+        self.schedule_wake(task, when, waker);
     }
 
-    fn poll(&mut self, _: usize, when: u64, waker: &Waker) -> bool {
-        let due = when <= MemoryAlarm.now();
+    fn poll(&mut self, task: usize, when: u64, waker: &Waker) -> bool {
+        let due = when <= self.alarm.now();
         if !due {
-            self.schedule_wake(when, waker);
+            self.schedule_wake(task, when, waker);
         }
         due
     }
 
-    fn interrupt(&mut self) {
-        critical_section::with(|section| Self::expire(&mut self.queue.borrow_ref_mut(section)));
+    fn handler(&self) -> &'static dyn Handler {
+        *self
+    }
+}
+
+impl<A: Alarm, Q: EmbassyQueue> Handler for Embassy<A, Q> {
+    fn interrupt(&self) {
+        critical_section::with(|section| self.expire(&mut self.queue.borrow_ref_mut(section)));
     }
 }

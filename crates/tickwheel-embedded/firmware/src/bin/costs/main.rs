@@ -1,9 +1,9 @@
-//! Counts the instructions that the timer takes, beside embassy's generic queue.
+//! Counts the instructions that the timer takes, beside embassy's two queues.
 
 #![no_std]
 #![no_main]
 
-mod rivals;
+mod alarm;
 mod tasks;
 mod workloads;
 
@@ -11,11 +11,12 @@ use core::panic::PanicInfo;
 use core::task::Waker;
 
 use cortex_m_semihosting::hprintln;
-use firmware::stopwatch;
+use firmware::rivals::{NAMES, print_row};
+use firmware::{each_rival, stopwatch};
 use tickwheel_core::FixedWheel;
 use tickwheel_embedded::{Deadline, Sleep, Timer};
 
-use rivals::{EmbassyList, MemoryAlarm, Tickwheel};
+use alarm::MemoryAlarm;
 use workloads::{ROWS, measure};
 
 /// The instructions for which the timer may mask interrupts, however many timers there are.
@@ -28,20 +29,14 @@ const _: () = {
     assert!(size_of::<Timer<MemoryAlarm, 512>>() <= 1_000 + 512 * 40);
 };
 
-macro_rules! both {
-    ($timers:literal) => {{
-        static TIMER: Timer<MemoryAlarm, $timers> = Timer::new(MemoryAlarm);
-        [
-            measure::<$timers>(&mut Tickwheel::new(&TIMER)),
-            measure::<$timers>(&mut EmbassyList::<$timers>::new()),
-        ]
-    }};
-}
-
 #[cortex_m_rt::entry]
 fn main() -> ! {
     stopwatch::start(cortex_m::Peripherals::take().unwrap().SYST);
-    let sizes = [both!(8), both!(64), both!(512)];
+    let sizes = [
+        each_rival!(measure, MemoryAlarm, 8),
+        each_rival!(measure, MemoryAlarm, 64),
+        each_rival!(measure, MemoryAlarm, 512),
+    ];
 
     let timing_sections = cfg!(feature = "time-sections");
     if !timing_sections {
@@ -55,25 +50,18 @@ fn main() -> ! {
             sleep,
             handle
         );
-        hprintln!("| Instructions: tickwheel / embassy | 8 timers | 64 timers | 512 timers |");
+        hprintln!(
+            "| Instructions: {} | 8 timers | 64 timers | 512 timers |",
+            NAMES
+        );
         hprintln!("|---|---|---|---|");
     }
     for (row, name) in ROWS.iter().enumerate() {
         if timing_sections == (row == ROWS.len() - 1) {
-            let [(a, b), (c, d), (e, f)] = sizes.map(|[ours, theirs]| (ours[row], theirs[row]));
-            hprintln!(
-                "| {} | {} / {} | {} / {} | {} / {} |",
-                name,
-                a,
-                b,
-                c,
-                d,
-                e,
-                f
-            );
+            print_row(name, sizes.map(|rivals| rivals.map(|figures| figures[row])));
         }
     }
-    for [[.., longest_section], _] in sizes {
+    for [[.., longest_section], ..] in sizes {
         assert!(
             longest_section <= SECTION_LIMIT,
             "a critical section is too long"

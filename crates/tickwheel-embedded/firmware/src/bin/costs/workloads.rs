@@ -2,25 +2,27 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use firmware::random_limits::{RandomLimits, SECOND};
+use firmware::rivals::Rival;
 use firmware::sections;
 use firmware::stopwatch::instructions;
 
-use crate::rivals::{ALARM_AT, NOW, Rival, UNSET};
+use crate::alarm::{ALARM_AT, NOW, UNSET};
 use crate::tasks;
 
-pub const ROWS: [&str; 9] = [
+pub const ROWS: [&str; 10] = [
     "Reschedule later",
     "Reschedule earlier",
     "A heartbeat, with its share of interrupts and polls",
     "Alarm interrupt, mean",
     "Alarm interrupt, longest",
+    "Alarm interrupt, longest among heartbeats",
     "Alarm interrupts, all timers due on one tick",
     "Start a sleep",
     "A whole sleep: start, interrupts, last poll",
     "Longest critical section",
 ];
 
-const SECOND: u32 = 32_768;
 const SLEEPS_MEASURED: u32 = 2_048;
 
 #[derive(Default)]
@@ -60,29 +62,20 @@ impl Tallies {
 struct Bench<'a, const N: usize> {
     rival: &'a mut dyn Rival,
     deadlines: [Option<u32>; N],
-    seed: u32,
+    limits: RandomLimits,
     tallies: Tallies,
 }
 
 impl<const N: usize> Bench<'_, N> {
-    /// From 10 ms to a second.
-    fn random_limit(&mut self) -> u32 {
-        self.seed = self
-            .seed
-            .wrapping_mul(1_664_525)
-            .wrapping_add(1_013_904_223);
-        SECOND / 100 + (self.seed >> 8) % (SECOND - SECOND / 100)
-    }
-
     fn start(&mut self, task: usize, when: u32) {
         let waker = tasks::waker(task);
         self.deadlines[task] = Some(when);
-        let start = || self.rival.start(task, when.into(), &waker);
+        let start = || _ = self.rival.start(task, when.into(), &waker);
         self.tallies.starts.time(start);
     }
 
     fn start_random(&mut self, task: usize) {
-        let when = NOW.load(Relaxed) + self.random_limit();
+        let when = NOW.load(Relaxed) + self.limits.ticks();
         self.start(task, when);
     }
 
@@ -102,7 +95,7 @@ impl<const N: usize> Bench<'_, N> {
     /// The mean cost of moving each timer to a random time in the second after `from`.
     fn reschedule_all(&mut self, from: u32) -> u32 {
         for task in 0..N {
-            let when = from + self.random_limit();
+            let when = from + self.limits.ticks();
             self.reschedule(task, when);
         }
         self.take_tallies().reschedules.mean()
@@ -127,7 +120,8 @@ impl<const N: usize> Bench<'_, N> {
         let now = ALARM_AT.load(Relaxed);
         assert!(now != UNSET && now > NOW.load(Relaxed), "a timer was lost");
         NOW.store(now, Relaxed);
-        self.tallies.interrupts.time(|| self.rival.interrupt());
+        let handler = self.rival.handler();
+        self.tallies.interrupts.time(|| handler.interrupt());
 
         for task in 0..N {
             let Some(when) = self.deadlines[task] else {
@@ -177,7 +171,7 @@ pub fn measure<const N: usize>(rival: &mut dyn Rival) -> [u32; ROWS.len()] {
     let mut bench = Bench {
         rival,
         deadlines: [None; N],
-        seed: 1,
+        limits: RandomLimits::default(),
         tallies: Tallies::default(),
     };
 
@@ -205,6 +199,7 @@ pub fn measure<const N: usize>(rival: &mut dyn Rival) -> [u32; ROWS.len()] {
         heartbeats.total() / heartbeats.reschedules.count,
         steady.interrupts.mean(),
         steady.interrupts.longest,
+        heartbeats.interrupts.longest,
         burst.interrupts.total,
         steady.starts.mean(),
         steady.total() / steady.starts.count,
