@@ -54,7 +54,7 @@ impl<S: Storage> Hierarchy<S> {
             (self.storage.inherit_place(index, when)).unwrap_or_else(|| self.link(index, when))
         });
         let entry = Entry {
-            when: at.unwrap_or(0),
+            when: at.unwrap_or(u64::MAX),
             stamp,
             place,
             value,
@@ -77,6 +77,9 @@ impl<S: Storage> Hierarchy<S> {
 
     #[inline]
     pub fn reschedule(&mut self, key: Key, at: Option<u64>) -> Result<(), StaleKey> {
+        if at.is_some_and(|when| self.storage.move_in_place(key, when)) {
+            return Ok(());
+        }
         let entry = self.entry_mut(key).ok_or(StaleKey)?;
         let place = entry.place;
         match at {
@@ -98,7 +101,7 @@ impl<S: Storage> Hierarchy<S> {
         };
         let entry = self.live(index);
         entry.place = place;
-        entry.when = at.unwrap_or(0);
+        entry.when = at.unwrap_or(u64::MAX);
     }
 
     #[inline]
@@ -140,7 +143,7 @@ impl<S: Storage> Hierarchy<S> {
     ) -> Result<Option<Key>, OutOfBudget> {
         Ok(self.unlink_due(now, may_touch)?.map(|index| {
             let entry = self.live(index);
-            entry.place = UNARMED;
+            (entry.place, entry.when) = (UNARMED, u64::MAX);
             entry.key(index)
         }))
     }
@@ -166,6 +169,12 @@ impl<S: Storage> Hierarchy<S> {
                 return Ok(Some(index));
             }
             self.live(index).place = self.link(index, when);
+            if !emptied {
+                let (cursor, occupied) = (self.cursor, &mut self.occupied);
+                self.storage.refile_some(bucket, |when| {
+                    (when > cursor && may_touch()).then(|| Self::occupy(occupied, cursor, when))
+                });
+            }
         }
         Ok(None)
     }
@@ -211,14 +220,20 @@ impl<S: Storage> Hierarchy<S> {
     }
 
     #[cfg_attr(target_os = "none", inline(never))] // one copy, to save flash
-    #[cfg_attr(not(target_os = "none"), inline)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn link(&mut self, index: u32, when: u64) -> u32 {
-        let filed = when.max(self.cursor);
-        let level = ((filed ^ self.cursor) | 1).ilog2() / S::DIGIT_BITS;
-        let slot = (filed >> (level * S::DIGIT_BITS)) as usize % Self::SLOTS;
-        let bucket = level as usize * Self::SLOTS + slot;
-        self.occupied.insert(bucket);
+        let bucket = Self::occupy(&mut self.occupied, self.cursor, when.max(self.cursor));
         self.storage.link(bucket, index, when)
+    }
+
+    /// Marks and returns the bucket for a time that isn't before the cursor.
+    #[inline(always)]
+    fn occupy(occupied: &mut Occupancy, cursor: u64, when: u64) -> usize {
+        let level = ((when ^ cursor) | 1).ilog2() / S::DIGIT_BITS;
+        let slot = (when >> (level * S::DIGIT_BITS)) as usize % Self::SLOTS;
+        let bucket = level as usize * Self::SLOTS + slot;
+        occupied.insert(bucket);
+        bucket
     }
 
     #[inline]

@@ -8,16 +8,14 @@ extern crate alloc;
 extern crate std;
 
 mod api;
-#[cfg(feature = "alloc")]
-mod chunks;
 mod fixed;
+#[cfg(feature = "alloc")]
+mod growing;
 mod hierarchy;
 mod key;
 mod lists;
 mod occupancy;
 mod outcome;
-#[cfg(feature = "alloc")]
-mod slots;
 mod storage;
 #[cfg(all(test, feature = "alloc"))]
 mod tests;

@@ -7,8 +7,11 @@ use crate::Key;
 /// The [`Entry::place`] of a timer that is in no bucket.
 pub(crate) const UNARMED: u32 = u32::MAX;
 
+/// The order is fixed so that what a move reads is together, and seldom in two cache lines.
+#[repr(C)]
 pub(crate) struct Entry<T> {
-    /// The deadline. It may be later than the bucket that the entry is filed in.
+    /// The deadline. It may be later than the bucket that the entry is filed in. An unarmed
+    /// timer has `u64::MAX`, so a move to a later time needn't ask whether it is armed.
     pub when: u64,
     pub stamp: NonZeroU32,
     /// Where in its bucket the entry is, in the storage's own terms.
@@ -56,12 +59,22 @@ pub(crate) trait Storage {
     /// Takes any entry out of an occupied bucket, and says whether that left it empty.
     fn pop(&mut self, bucket: usize) -> (u32, bool);
 
+    /// A shortcut that may follow a `pop` that left a timer: moves some more to the bucket that
+    /// `destination` gives for each one's deadline, until it gives none. At least one stays.
+    fn refile_some(&mut self, _from: usize, _destination: impl FnMut(u64) -> Option<usize>) {}
+
     /// A time no later than any deadline in an occupied bucket, if one is known in O(1). It must be
     /// exact for a lone timer that was never moved.
     fn earliest(&self, bucket: usize) -> Option<u64>;
 
     /// Whether the entry at `place` can take the earlier deadline `when` and stay where it is.
     fn can_stay(&self, place: u32, when: u64) -> bool;
+
+    /// A shortcut for a move: sets the deadline if the key is live and its entry can stay where it
+    /// is, and says whether it did. It may always decline.
+    fn move_in_place(&mut self, _key: Key, _when: u64) -> bool {
+        false
+    }
 
     /// Every index in a bucket, having checked the bucket's own bookkeeping.
     #[cfg(all(test, feature = "alloc"))]

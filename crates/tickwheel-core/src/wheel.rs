@@ -1,10 +1,14 @@
 use core::fmt;
 
 use crate::Key;
-use crate::chunks::Chunks;
+use crate::growing::Growing;
 use crate::hierarchy::Hierarchy;
 
-/// A timing wheel that grows as needed.
+/// A timing wheel that grows and shrinks as needed, a page of timers at a time.
+///
+/// Memory is given back as timers leave, whichever of them stay. The wheel keeps room for about
+/// four times the timers that it holds, plus 7,000, so a load that swings within that allocates
+/// nothing. To keep more, use [`reserve`](Self::reserve).
 ///
 /// ```
 /// use tickwheel_core::Wheel;
@@ -25,14 +29,14 @@ use crate::hierarchy::Hierarchy;
 /// # Ok::<(), tickwheel_core::StaleKey>(())
 /// ```
 pub struct Wheel<T> {
-    pub(crate) hierarchy: Hierarchy<Chunks<T>>,
+    pub(crate) hierarchy: Hierarchy<Growing<T>>,
 }
 
 impl<T> Wheel<T> {
     /// An empty wheel at time zero. It allocates nothing yet.
     pub const fn new() -> Self {
         Self {
-            hierarchy: Hierarchy::new(Chunks::new()),
+            hierarchy: Hierarchy::new(Growing::new()),
         }
     }
 
@@ -50,7 +54,7 @@ impl<T> Wheel<T> {
     /// If the wheel already holds about 2<sup>32</sup> timers.
     #[inline]
     pub fn insert(&mut self, at: impl Into<Option<u64>>, value: T) -> Key {
-        let index = self.hierarchy.storage.claim_index();
+        let index = self.hierarchy.storage.entries.claim();
         self.hierarchy
             .insert(index, at.into(), value, |storage, entry| {
                 storage.entries.fill(index, entry);
@@ -73,17 +77,20 @@ impl<T> Wheel<T> {
     /// Empties the wheel in O(1), handing its values and its memory to the iterator.
     pub fn take_all(&mut self) -> impl Iterator<Item = T> + use<T> {
         self.hierarchy.forget_buckets();
-        let storage = core::mem::replace(&mut self.hierarchy.storage, Chunks::new());
-        storage.entries.into_values()
+        let storage = core::mem::replace(&mut self.hierarchy.storage, Growing::new());
+        storage.into_values()
     }
 
     /// Makes room for `additional` more timers, whatever their deadlines, so that no operation
     /// allocates until there are more. A request too large to meet is ignored.
+    ///
+    /// The wheel keeps all the room that it then has, until [`shrink_to_fit`](Self::shrink_to_fit).
     pub fn reserve(&mut self, additional: usize) {
         self.hierarchy.storage.reserve(additional);
     }
 
-    /// Gives back spare memory, in O(n). Keys stay valid, so the room below the highest one stays.
+    /// Gives back spare and reserved memory, in O(n). Keys stay valid, so some room between the
+    /// timers stays.
     pub fn shrink_to_fit(&mut self) {
         self.hierarchy.storage.shrink_to_fit();
     }

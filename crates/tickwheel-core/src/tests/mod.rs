@@ -2,6 +2,7 @@
 
 mod invariants;
 mod model;
+mod room;
 
 use crate::Wheel;
 

@@ -26,12 +26,15 @@ enum Step {
     Remove(Index),
     /// Removes a live timer and inserts another, which may take over its place.
     Replace(Index, Option<Time>),
+    /// Removes all but one live timer in this many, which leaves pages sparse.
+    Thin(usize),
     Pop(Time),
     PopWithin(Time, usize),
     Disarm(Time),
     /// What an event loop does: pop everything at `next_wake`.
     Wake,
     Shrink,
+    Reserve(usize),
     Clear,
 }
 
@@ -59,7 +62,7 @@ fn step() -> impl Strategy<Value = Step> {
     let deadline = || proptest::option::weighted(0.9, time());
     prop_oneof![
         30 => deadline().prop_map(Step::Insert),
-        2 => (time(), 0..100u64).prop_map(|(at, gap)| Step::Burst(at, gap)),
+        4 => (time(), 0..100u64).prop_map(|(at, gap)| Step::Burst(at, gap)),
         30 => (any::<Index>(), deadline()).prop_map(|(key, at)| Step::Reschedule(key, at)),
         10 => any::<Index>().prop_map(Step::Remove),
         20 => (any::<Index>(), deadline()).prop_map(|(key, at)| Step::Replace(key, at)),
@@ -67,7 +70,9 @@ fn step() -> impl Strategy<Value = Step> {
         10 => (now(), 0..6usize).prop_map(|(now, budget)| Step::PopWithin(now, budget)),
         5 => now().prop_map(Step::Disarm),
         8 => Just(Step::Wake),
+        2 => (2..40usize).prop_map(Step::Thin),
         1 => Just(Step::Shrink),
+        1 => (0..100usize).prop_map(Step::Reserve),
         1 => Just(Step::Clear),
     ]
 }
@@ -150,7 +155,7 @@ impl Model {
 }
 
 macro_rules! agrees_with_the_model {
-    ($name:ident, $new:expr, $capacity:expr, $insert:expr, $shrink:expr) => {
+    ($name:ident, $new:expr, $capacity:expr, $insert:expr, $resize:expr, $audit:expr) => {
         proptest! {
             #![proptest_config(Config {
                 cases: 192,
@@ -201,6 +206,13 @@ macro_rules! agrees_with_the_model {
                             let when = at.map(|at| model.resolve(at));
                             insert(&mut wheel, &mut model, when);
                         }
+                        Step::Thin(one_in) => model.live.retain(|timer| {
+                            let stays = timer.value % one_in == 0;
+                            if !stays {
+                                assert_eq!(wheel.remove(timer.key), Some(timer.value));
+                            }
+                            stays
+                        }),
                         Step::Pop(now) => {
                             let now = model.resolve(now);
                             model.popped(now, wheel.pop_expired(now), wheel.next_wake());
@@ -227,7 +239,8 @@ macro_rules! agrees_with_the_model {
                             }
                             model.popped(now, None, wheel.next_wake());
                         }
-                        Step::Shrink => $shrink(&mut wheel),
+                        Step::Shrink => $resize(&mut wheel, None),
+                        Step::Reserve(more) => $resize(&mut wheel, Some(more)),
                         Step::Clear => {
                             wheel.clear();
                             model.live.clear();
@@ -236,6 +249,7 @@ macro_rules! agrees_with_the_model {
 
                     let armed = model.live.iter().filter(|t| t.when.is_some()).count();
                     invariants::check(&wheel.hierarchy, armed);
+                    $audit(&wheel);
                     assert_eq!(wheel.next_wake().is_some(), armed > 0);
                     assert!(wheel.next_wake() <= model.earliest(), "next_wake is late");
                     assert_eq!(wheel.len(), model.live.len());
@@ -261,7 +275,11 @@ agrees_with_the_model!(
     Wheel::new(),
     usize::MAX,
     |wheel: &mut Wheel<usize>, when, value| Ok(wheel.insert(when, value)),
-    Wheel::shrink_to_fit
+    |wheel: &mut Wheel<usize>, more| match more {
+        Some(more) => wheel.reserve(more),
+        None => wheel.shrink_to_fit(),
+    },
+    |wheel: &Wheel<usize>| wheel.hierarchy.storage.audit_room()
 );
 
 agrees_with_the_model!(
@@ -269,5 +287,6 @@ agrees_with_the_model!(
     FixedWheel::<usize, 100>::new(),
     100,
     FixedWheel::<usize, 100>::try_insert,
+    |_, _: Option<usize>| (),
     |_| ()
 );

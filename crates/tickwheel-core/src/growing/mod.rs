@@ -1,0 +1,353 @@
+//! Storage that grows and shrinks: entries in [`slots`], and buckets of their indices.
+//!
+//! A bucket is a stack of chunks from the [`pool`]. Arrays of indices let the cache misses of a drain
+//! overlap, which links would serialise.
+//!
+//! A cancellation is usually followed by an insert for a later time. So the place that was vacated
+//! last is left as a *hole*, which such an insert takes over as if it were a move. Only a bucket with
+//! another timer in it has the hole, and the hole is closed before anything else is taken out.
+//!
+//! While there is too much memory, each removal gives back a little. So no call is long.
+
+mod allowance;
+mod packed;
+mod paged;
+mod pages;
+mod pool;
+mod slots;
+mod trend;
+
+use alloc::vec::Vec;
+use core::hint::black_box;
+use core::mem;
+
+use allowance::ROOM_FOR_EACH;
+use pages::PAGE_LEN;
+use pool::{CHUNK_LEN, Pool};
+use slots::Slots;
+use trend::Trend;
+
+use crate::Key;
+use crate::storage::{Entry, Storage, UNARMED};
+
+const DIGIT_BITS: u32 = 6;
+const BUCKETS: usize = (u64::BITS.div_ceil(DIGIT_BITS) as usize) << DIGIT_BITS;
+const NONE: u32 = u32::MAX;
+
+/// Up to this many timers are likely to be in the cache.
+const CACHED_TIMERS: usize = 8 * PAGE_LEN;
+
+/// A load may swing by nearly this many timers, and once it has done so it allocates nothing.
+const SPARE_TIMERS: usize = 4 * PAGE_LEN;
+
+/// Whole pages, leaving room among the `u32` places for a part-filled chunk in every bucket.
+const MAX_TIMERS: usize =
+    (u32::MAX - (BUCKETS as u32 + 1) * CHUNK_LEN) as usize / PAGE_LEN * PAGE_LEN;
+
+type Slot<T> = Option<Entry<T>>;
+
+#[derive(Clone, Copy)]
+struct Bucket {
+    /// The least deadline filed here since the bucket was last empty.
+    earliest: u64,
+    /// The place of the newest entry, or `NONE`.
+    top: u32,
+}
+
+const EMPTY: Bucket = Bucket {
+    earliest: u64::MAX,
+    top: NONE,
+};
+
+pub(crate) struct Growing<T> {
+    pub entries: Slots<T>,
+    /// Allocated by the first link, so that an unused wheel is small.
+    buckets: Vec<Bucket>,
+    pool: Pool,
+    hole: u32,
+    trend: Trend,
+    /// The chunk whose entries were read ahead last.
+    prefetched: u32,
+}
+
+#[cold]
+fn allocate(buckets: &mut Vec<Bucket>) -> &mut [Bucket] {
+    buckets.resize(BUCKETS, EMPTY);
+    buckets
+}
+
+impl Bucket {
+    #[inline(always)]
+    fn push(&mut self, pool: &mut Pool, number: usize, index: u32, when: u64) -> u32 {
+        self.earliest = self.earliest.min(when);
+        self.top = pool.push(number, self.top, index);
+        self.top
+    }
+
+    /// Takes out the newest index, and says whether that left the bucket empty.
+    #[inline(always)]
+    fn pop(&mut self, pool: &mut Pool) -> (u32, bool) {
+        let index = pool.indices[self.top];
+        self.top = pool.pop(self.top);
+        if self.top == NONE {
+            *self = EMPTY;
+        }
+        (index, self.top == NONE)
+    }
+}
+
+impl<T> Growing<T> {
+    pub const fn new() -> Self {
+        Self {
+            entries: Slots::new(),
+            buckets: Vec::new(),
+            pool: Pool::new(),
+            hole: NONE,
+            trend: Trend::LATER,
+            prefetched: NONE,
+        }
+    }
+
+    /// Best effort: a request that can't be met is left to ordinary growth.
+    pub fn reserve(&mut self, additional: usize) {
+        let timers = self.entries.len().saturating_add(additional);
+        if additional > 0 && timers <= MAX_TIMERS && self.entries.try_reserve(timers) {
+            allocate(&mut self.buckets);
+            self.pool.reserve(timers);
+        }
+    }
+
+    /// The pool goes with the values, so that the caller can free it outside a lock.
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        let pool = self.pool;
+        self.entries.into_values().inspect(move |_| _ = &pool)
+    }
+
+    pub fn clear(&mut self) {
+        self.buckets.fill(EMPTY);
+        self.pool.clear();
+        self.hole = NONE;
+        self.entries.clear();
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.close_hole();
+        while self.pool.has_free_chunk() {
+            self.shorten_pool();
+        }
+        self.pool.unreserve();
+        if self.buckets.iter().all(|bucket| bucket.top == NONE) {
+            self.buckets = Vec::new();
+        }
+        self.entries.shrink_to_fit();
+    }
+
+    /// Checks the bookkeeping. Returns the slots and the places that there is memory for.
+    #[cfg(test)]
+    pub fn audit_room(&self) -> (usize, usize) {
+        let in_buckets = (0..).zip(&self.buckets).map(|(number, bucket)| {
+            let places = self.pool.places(number, bucket.top);
+            places.len().div_ceil(CHUNK_LEN as usize)
+        });
+        (self.entries.audit(), self.pool.audit(in_buckets.sum()))
+    }
+
+    /// A removal may free a chunk, and each chunk in use had allowed the pool several.
+    #[cold]
+    fn trim_pool(&mut self) {
+        self.close_hole();
+        for _ in 0..ROOM_FOR_EACH {
+            if self.pool.has_too_much_room() {
+                self.shorten_pool();
+            }
+        }
+    }
+
+    /// There must be a free chunk, and no hole, whose index would name no entry.
+    fn shorten_pool(&mut self) {
+        let Some(bucket) = self.pool.last_bucket() else {
+            return self.pool.drop_last();
+        };
+        for place in self.pool.move_last(&mut self.buckets[bucket].top) {
+            self.record_place(self.pool.indices[place], place);
+        }
+    }
+
+    #[inline(always)]
+    fn close_hole(&mut self) {
+        if self.hole != NONE {
+            self.fill_hole();
+        }
+    }
+
+    /// Moves the top of the hole's bucket into it, and returns where that top was.
+    #[inline(always)]
+    fn fill_hole(&mut self) -> u32 {
+        let hole = mem::replace(&mut self.hole, NONE);
+        let bucket = &mut self.buckets[self.pool.bucket_at(hole)];
+        let top = bucket.top;
+        let (moved, _) = bucket.pop(&mut self.pool);
+        if top != hole {
+            self.pool.indices[hole] = moved;
+            self.record_place(moved, hole);
+        }
+        top
+    }
+
+    #[inline(always)]
+    fn record_place(&mut self, index: u32, place: u32) {
+        if let Some(entry) = self.entries.get_mut(index) {
+            entry.place = place;
+        }
+    }
+
+    /// In a large wheel, reads ahead the entries of a bucket's top chunk, once.
+    #[inline(always)]
+    fn prefetch(&mut self, bucket: usize) {
+        if self.entries.in_pages() > CACHED_TIMERS {
+            let top = self.buckets[bucket].top;
+            if self.prefetched != top / CHUNK_LEN {
+                self.prefetch_chunk(top);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn prefetch_chunk(&mut self, top: u32) {
+        self.prefetched = top / CHUNK_LEN;
+        let indices = self.pool.indices.run(top - top % CHUNK_LEN, top);
+        black_box((
+            self.entries.prefetch(indices),
+            self.pool.prefetch_below(top),
+        ));
+    }
+}
+
+impl<T> Storage for Growing<T> {
+    type Value = T;
+
+    const DIGIT_BITS: u32 = DIGIT_BITS;
+
+    #[inline(always)]
+    fn get(&self, index: u32) -> Option<&Entry<T>> {
+        self.entries.get(index)
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, index: u32) -> Option<&mut Entry<T>> {
+        self.entries.get_mut(index)
+    }
+
+    #[inline(always)]
+    fn release(&mut self, index: u32) -> Entry<T> {
+        if self.pool.has_too_much_room() {
+            self.trim_pool();
+        }
+        self.entries.release(index)
+    }
+
+    #[inline(always)]
+    fn link(&mut self, number: usize, index: u32, when: u64) -> u32 {
+        let bucket = match self.buckets.get_mut(number) {
+            Some(bucket) => bucket,
+            None => &mut allocate(&mut self.buckets)[number],
+        };
+        bucket.push(&mut self.pool, number, index, when)
+    }
+
+    #[inline(always)]
+    fn inherit_place(&mut self, index: u32, when: u64) -> Option<u32> {
+        let place = self.hole;
+        if place == NONE || !self.can_stay(place, when) {
+            return None;
+        }
+        self.hole = NONE;
+        self.pool.indices[place] = index;
+        Some(place)
+    }
+
+    #[inline(always)]
+    fn unlink(&mut self, mut place: u32) -> Option<usize> {
+        let hole = self.hole;
+        if hole != NONE && self.fill_hole() == place {
+            place = hole;
+        }
+        if self.pool.is_bottom(place) {
+            let number = self.pool.bucket_at(place);
+            if self.buckets[number].top == place {
+                self.buckets[number].pop(&mut self.pool);
+                return Some(number);
+            }
+        }
+        self.hole = place;
+        None
+    }
+
+    #[inline(always)]
+    fn pop(&mut self, bucket: usize) -> (u32, bool) {
+        self.close_hole();
+        self.prefetch(bucket);
+        self.buckets[bucket].pop(&mut self.pool)
+    }
+
+    /// It stops short of the top chunk's last entry, and so frees no chunk.
+    #[inline(always)]
+    fn refile_some(&mut self, from: usize, mut destination: impl FnMut(u64) -> Option<usize>) {
+        self.prefetch(from);
+        let mut top = self.buckets[from].top;
+        while top % CHUNK_LEN != 0 {
+            let index = self.pool.indices[top];
+            let Some(entry) = self.entries.get_mut(index) else {
+                unreachable!()
+            };
+            let Some(to) = destination(entry.when) else {
+                break;
+            };
+            entry.place = self.buckets[to].push(&mut self.pool, to, index, entry.when);
+            top -= 1;
+        }
+        self.buckets[from].top = top;
+    }
+
+    #[inline]
+    fn earliest(&self, bucket: usize) -> Option<u64> {
+        Some(self.buckets[bucket].earliest)
+    }
+
+    #[inline(always)]
+    fn can_stay(&self, place: u32, when: u64) -> bool {
+        when >= self.buckets[self.pool.bucket_at(place)].earliest
+    }
+
+    #[inline(always)]
+    fn move_in_place(&mut self, key: Key, when: u64) -> bool {
+        let is_cached = self.entries.in_pages() <= CACHED_TIMERS;
+        let entry = match self.entries.slot_mut(key.index) {
+            Some(Some(entry)) if entry.stamp == key.stamp => entry,
+            _ => return false,
+        };
+        if !self.trend.is_later_as_expected(entry.when, when) {
+            if entry.place == UNARMED {
+                return false;
+            }
+            self.trend.note(is_cached && when < entry.when);
+            if when < self.buckets[self.pool.bucket_at(entry.place)].earliest {
+                return false;
+            }
+        }
+        entry.when = when;
+        true
+    }
+
+    #[cfg(test)]
+    fn audit(&self, bucket: usize) -> Vec<u32> {
+        let top = self.buckets.get(bucket).map_or(NONE, |bucket| bucket.top);
+        let places = self.pool.places(bucket as u32, top).into_iter();
+        let index_at = |place| {
+            let index = self.pool.indices[place];
+            assert_eq!(self.entries.get(index).unwrap().place, place);
+            index
+        };
+        places.filter(|&p| p != self.hole).map(index_at).collect()
+    }
+}
