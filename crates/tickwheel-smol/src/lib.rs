@@ -9,8 +9,9 @@ use tickwheel::driver::{self, Alarm, Driver, SystemClock};
 use tickwheel::{Instant, Timer};
 
 /// async-io has one reactor for the whole process, so one driver serves every executor.
-static DRIVER: LazyLock<Driver> =
-    LazyLock::new(|| Driver::with_alarm(SystemClock, ReactorAlarm(async_io::Timer::never())));
+static DRIVER: LazyLock<Driver> = LazyLock::new(|| {
+    Driver::with_alarm(SystemClock, ReactorAlarm(async_io::Timer::never())).keep_last_timeouts()
+});
 
 /// The timer that async-io's reactor drives. Calls are cheap, and share their wheels.
 #[inline]

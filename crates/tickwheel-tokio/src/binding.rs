@@ -1,26 +1,41 @@
 //! One runtime's clock and timer, as a driver needs them.
 
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
+use std::sync::Once;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tickwheel::Instant;
-use tickwheel::driver::{Alarm, Clock, Driver, SystemClock};
+use tickwheel::driver::{self, Alarm, Clock, Driver, SystemClock};
 use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 
 /// A driver on `runtime`, which is the current one; `None` if it has no time driver.
 pub(crate) fn driver(runtime: &Handle) -> Option<Driver> {
+    install_coop_budget();
     // A panic is tokio's only way of saying that time is off.
     let sleep = catch_unwind(|| Box::pin(tokio::time::sleep(Duration::ZERO))).ok()?;
-    Some(match can_pause(runtime) {
-        true => Driver::with_alarm(RuntimeClock(runtime.clone()), RuntimeAlarm(sleep)),
-        false => Driver::with_alarm(SystemClock, RuntimeAlarm(sleep)),
+    let can_pause = can_pause(runtime);
+    let alarm = RuntimeAlarm { sleep, can_pause };
+    Some(match can_pause {
+        true => Driver::with_alarm(RuntimeClock::new(runtime.clone()), alarm),
+        false => Driver::with_alarm(SystemClock, alarm).keep_last_timeouts(),
     })
 }
 
+pub(crate) fn install_coop_budget() {
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| driver::install_coop_budget(tokio::task::coop::has_budget_remaining));
+}
+
 /// If not, the runtime's clock is the system's, which is much cheaper to read directly.
-fn can_pause(runtime: &Handle) -> bool {
+pub(crate) fn can_pause(runtime: &Handle) -> bool {
+    has_test_util() && runtime.runtime_flavor() != RuntimeFlavor::MultiThread
+}
+
+pub(crate) fn has_test_util() -> bool {
     /// Chosen only if tokio's `test-util` feature is off, and its own method with it.
     #[allow(dead_code)]
     trait WithoutTestUtil {
@@ -32,39 +47,77 @@ fn can_pause(runtime: &Handle) -> bool {
         clippy::size_of_ref,
         reason = "tokio's method returns a reference, and ours nothing"
     )]
-    let has_test_util = size_of_val(&Builder::new_current_thread().start_paused(false)) > 0;
-    has_test_util && runtime.runtime_flavor() != RuntimeFlavor::MultiThread
+    let size = size_of_val(&Builder::new_current_thread().start_paused(false));
+    size > 0
 }
 
-struct RuntimeClock(Handle);
+struct RuntimeClock {
+    runtime: Handle,
+    /// In nanoseconds, for a thread that can't read the clock any more.
+    last_reading: AtomicU64,
+}
 
-impl Clock for RuntimeClock {
-    fn now(&self) -> Instant {
-        let read = || tokio::time::Instant::now().into_std().into();
-        match Handle::try_current() {
-            Ok(current) if current.id() == self.0.id() => read(),
-            // Entering would panic on a thread that is exiting, so a fresh one does it.
-            Err(error) if error.is_thread_local_destroyed() => {
-                let clock = RuntimeClock(self.0.clone());
-                let reader = std::thread::Builder::new().spawn(move || clock.now());
-                let reading = reader.ok().and_then(|reader| reader.join().ok());
-                // The timer raises a reading that is too low to the time of its last turn.
-                reading.unwrap_or(Instant::from_nanos(0))
-            }
-            _ => {
-                let _entered = self.0.enter();
-                read()
-            }
+impl RuntimeClock {
+    fn new(runtime: Handle) -> RuntimeClock {
+        let last_reading = AtomicU64::new(0);
+        RuntimeClock {
+            runtime,
+            last_reading,
         }
+    }
+
+    fn read_on_another_thread(&self) -> Option<Instant> {
+        let clock = RuntimeClock::new(self.runtime.clone());
+        let spawn = || std::thread::Builder::new().spawn(move || clock.now());
+        // Before Rust 1.87, `spawn` too can panic here (rust-lang/rust#138696).
+        catch_unwind(AssertUnwindSafe(spawn))
+            .ok()?
+            .ok()?
+            .join()
+            .ok()
     }
 }
 
-struct RuntimeAlarm(Pin<Box<tokio::time::Sleep>>);
+impl Clock for RuntimeClock {
+    fn now(&self) -> Instant {
+        let read = || Instant::from(tokio::time::Instant::now().into_std());
+        let reading = match Handle::try_current() {
+            Ok(current) if current.id() == self.runtime.id() => read(),
+            // To enter the runtime would panic on a thread that is exiting.
+            Err(error) if error.is_thread_local_destroyed() => {
+                let last = || Instant::from_nanos(self.last_reading.load(Relaxed));
+                self.read_on_another_thread().unwrap_or_else(last)
+            }
+            _ => {
+                let _entered = self.runtime.enter();
+                read()
+            }
+        };
+        self.last_reading.store(reading.as_nanos(), Relaxed);
+        reading
+    }
+}
+
+struct RuntimeAlarm {
+    sleep: Pin<Box<tokio::time::Sleep>>,
+    can_pause: bool,
+}
 
 impl Alarm for RuntimeAlarm {
+    /// tokio's alternative timer fires every sleep as its runtime closes, and panics at a reset from
+    /// then on. The driver is about to retire, which wakes all that waits, so no ring is needed.
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        self.0.as_mut().reset(std::time::Instant::from(when).into());
-        // The coop budget is that of whichever task happens to be arming.
-        pin!(tokio::task::unconstrained(self.0.as_mut())).poll(cx)
+        let is_early = || std::time::Instant::now() < self.sleep.deadline().into_std();
+        if !self.can_pause && self.sleep.is_elapsed() && is_early() {
+            return Poll::Pending;
+        }
+        let set = || {
+            let mut sleep = self.sleep.as_mut();
+            sleep.as_mut().reset(std::time::Instant::from(when).into());
+            // The coop budget is that of whichever task happens to be arming.
+            pin!(tokio::task::unconstrained(sleep)).poll(cx)
+        };
+        // Another thread may begin to close the runtime at any moment.
+        catch_unwind(AssertUnwindSafe(set)).unwrap_or(Poll::Pending)
     }
 }

@@ -4,6 +4,7 @@
 mod binding;
 mod io;
 mod lookup;
+mod registry;
 
 pub use io::{IdleExt, IdleIo};
 pub use lookup::{NoTimer, install, timer, try_timer};

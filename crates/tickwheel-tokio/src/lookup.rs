@@ -4,18 +4,16 @@ use std::cell::RefCell;
 use std::sync::Once;
 use std::{fmt, io};
 
-use parking_lot::Mutex;
 use tickwheel::Timer;
-use tickwheel::driver::{self, Driver, WeakTimer};
+use tickwheel::driver::{self, Lookup};
 use tokio::runtime::{Handle, Id};
 
 use crate::binding;
-
-static TIMERS: Mutex<Vec<(Id, WeakTimer)>> = Mutex::new(Vec::new());
+use crate::registry::{self, Answer};
 
 thread_local! {
-    /// The runtime that this thread last asked about, and its timer if it has time enabled.
-    static LAST: RefCell<Option<(Id, Option<WeakTimer>)>> = const { RefCell::new(None) };
+    /// The runtime that this thread last asked about.
+    static LAST: RefCell<Option<(Id, Answer)>> = const { RefCell::new(None) };
 }
 
 /// The timer of the current runtime. Calls are cheap, and share their wheels.
@@ -35,7 +33,7 @@ pub fn timer() -> Timer {
 /// The timer of the current runtime, or the reason that there is none.
 ///
 /// tokio reports that time is off only by a panic. It is caught here, but the panic hook still prints
-/// it, and a program built with `panic = "abort"` ends.
+/// it, once for each runtime, and a program built with `panic = "abort"` ends.
 ///
 /// ```
 /// assert_eq!(tickwheel_tokio::try_timer().unwrap_err(), tickwheel_tokio::NoTimer::NoRuntime);
@@ -43,12 +41,24 @@ pub fn timer() -> Timer {
 #[inline]
 pub fn try_timer() -> Result<Timer, NoTimer> {
     let runtime = Handle::try_current().map_err(|_| NoTimer::NoRuntime)?;
-    let remembered = LAST.try_with(|last| match &*last.borrow() {
-        Some((id, Some(timer))) if *id == runtime.id() => timer.upgrade().map(Ok),
-        Some((id, None)) if *id == runtime.id() => Some(Err(NoTimer::TimeDisabled)),
+    remembered(runtime.id(), Answer::timer).unwrap_or_else(|| find_and_remember(&runtime))
+}
+
+#[inline]
+fn remembered<R>(runtime: Id, read: impl FnOnce(&Answer) -> Option<R>) -> Option<R> {
+    let read = |last: &RefCell<_>| match &*last.borrow() {
+        Some((id, answer)) if *id == runtime => read(answer),
         _ => None,
-    });
-    (remembered.ok().flatten()).unwrap_or_else(|| find_and_remember(&runtime))
+    };
+    LAST.try_with(read).ok()?
+}
+
+#[cold]
+fn find_and_remember(runtime: &Handle) -> Result<Timer, NoTimer> {
+    let timer = registry::timer(runtime);
+    let answer = (runtime.id(), Answer::from(&timer));
+    let _ = LAST.try_with(|last| last.replace(Some(answer)));
+    timer
 }
 
 /// Makes tickwheel's free functions use the current runtime's [`timer`], on every thread that is in
@@ -58,51 +68,26 @@ pub fn try_timer() -> Result<Timer, NoTimer> {
 /// [`try_timer`] describes.
 pub fn install() {
     static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| driver::install_contextual(|| try_timer().ok()));
-}
-
-#[cold]
-fn find_and_remember(runtime: &Handle) -> Result<Timer, NoTimer> {
-    let known = find(&TIMERS.lock(), runtime.id());
-    let timer = known.or_else(|| start(runtime));
-    let answer = (runtime.id(), timer.as_ref().map(WeakTimer::new));
-    let _ = LAST.try_with(|last| last.replace(Some(answer)));
-    timer.ok_or(NoTimer::TimeDisabled)
-}
-
-fn find(timers: &[(Id, WeakTimer)], runtime: Id) -> Option<Timer> {
-    let mut candidates = timers.iter().filter(|(id, _)| *id == runtime);
-    candidates.find_map(|(_, timer)| timer.upgrade())
-}
-
-fn start(runtime: &Handle) -> Option<Timer> {
-    let driver = binding::driver(runtime)?;
-    let timer = driver.timer();
-    // Before anything can be armed: a runtime drops its tasks before its timer starts to panic.
-    let keeper = Keeper(Some(driver));
-    let sentinel = runtime.spawn(async move {
-        let _keeper = keeper;
-        std::future::pending::<()>().await;
+    INSTALL.call_once(|| {
+        binding::install_coop_budget();
+        driver::install_lookup(CurrentRuntime);
     });
-
-    let mut timers = TIMERS.lock();
-    if let Some(first) = find(&timers, runtime.id()) {
-        drop(timers);
-        sentinel.abort();
-        return Some(first);
-    }
-    let weak = WeakTimer::new(&timer);
-    timers.extend(weak.upgrade().map(|_| (runtime.id(), weak)));
-    Some(timer)
 }
 
-/// Retires a driver and forgets its timer, when the runtime drops its tasks.
-struct Keeper(Option<Driver>);
+struct CurrentRuntime;
 
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        drop(self.0.take());
-        TIMERS.lock().retain(|(_, timer)| timer.upgrade().is_some());
+impl Lookup for CurrentRuntime {
+    fn timer(&self) -> Option<Timer> {
+        try_timer().ok()
+    }
+
+    fn is_on_system_clock(&self) -> bool {
+        !binding::has_test_util()
+    }
+
+    fn would_give(&self, timer: &Timer) -> bool {
+        let is_it = |answer: &Answer| matches!(answer, Answer::Live(it) if it.is(timer)).into();
+        Handle::try_current().is_ok_and(|runtime| remembered(runtime.id(), is_it) == Some(true))
     }
 }
 

@@ -1,3 +1,5 @@
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -6,11 +8,14 @@ use std::time::Duration;
 use futures_core::{FusedStream, Stream};
 use tickwheel_core::{Key, StaleKey, Wheel};
 
-use crate::into_deadline::ticks;
-use crate::{Instant, IntoDeadline, Sleep, Timer};
+use crate::block::{Backlog, stack};
+use crate::driver::Timer;
+use crate::sleep::Sleep;
+use crate::time::{Instant, IntoDeadline, NEVER, ticks};
 
 /// Values with deadlines that can be moved or cancelled by key, and a `Stream` of those that expire,
-/// in deadline order. When it is empty it waits; it never ends.
+/// in order of deadline. Equal deadlines come in the order they were set. When it is empty it waits;
+/// [`until_empty`](Self::until_empty) is a stream that ends.
 ///
 /// ```
 /// use std::time::Duration;
@@ -33,9 +38,38 @@ use crate::{Instant, IntoDeadline, Sleep, Timer};
 ///
 /// A value leaves the queue only in the poll that returns it.
 pub struct DelayQueue<T> {
-    wheel: Wheel<T>,
-    /// No later than any deadline in the wheel, while a task waits.
+    wheel: Wheel<Entry<T>>,
+    /// The earliest deadlines, which the wheel has given up so that they can be put in exact order.
+    /// Their entries stay in it, disarmed. A turn whose entry has since moved or left is skipped.
+    front: BinaryHeap<Reverse<Turn>>,
+    /// A tick that the clock is known to have reached, so that a run of values shares one reading.
+    reached: u64,
+    /// No later than any deadline, while a task waits.
     sleep: Sleep,
+    backlog: Backlog,
+}
+
+struct Entry<T> {
+    when: u64,
+    /// Counts the deadlines that the queue has been given.
+    number: u64,
+    value: T,
+}
+
+/// An entry's place in the order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    when: u64,
+    number: u64,
+    key_bits: u64,
+}
+
+impl Turn {
+    /// `None` if the entry has been moved, or has left.
+    fn key<T>(&self, wheel: &Wheel<Entry<T>>) -> Option<Key> {
+        let stands = |key: &Key| wheel.get(*key).is_some_and(|it| it.number == self.number);
+        Key::from_bits(self.key_bits).filter(stands)
+    }
 }
 
 /// A value that has left a [`DelayQueue`] because its deadline came.
@@ -53,7 +87,7 @@ pub struct Expired<T> {
 impl<T> DelayQueue<T> {
     /// An empty queue on the current timer. [`Timer::delay_queue`] names another.
     pub fn new() -> Self {
-        Self::on(&Timer::current())
+        Self::on(&stack::timer())
     }
 
     /// An empty queue on the current timer, with room for `n` values.
@@ -66,7 +100,10 @@ impl<T> DelayQueue<T> {
     pub(crate) fn on(timer: &Timer) -> Self {
         DelayQueue {
             wheel: Wheel::new(),
-            sleep: timer.sleep_until(None),
+            front: BinaryHeap::new(),
+            reached: 0,
+            sleep: Sleep::new(NEVER, timer.local()),
+            backlog: Backlog::default(),
         }
     }
 
@@ -79,8 +116,13 @@ impl<T> DelayQueue<T> {
     /// Adds a value that expires at `when`.
     #[inline]
     pub fn insert_at(&mut self, when: impl IntoDeadline, value: T) -> Key {
-        let when = Instant::finite(ticks(when));
-        let key = self.wheel.insert(when.map(Instant::as_nanos), value);
+        let (when, number) = (ticks(when), self.backlog.number_deadline());
+        let entry = Entry {
+            when,
+            number,
+            value,
+        };
+        let key = self.wheel.insert((when < NEVER).then_some(when), entry);
         self.wake_by(when);
         key
     }
@@ -89,8 +131,10 @@ impl<T> DelayQueue<T> {
     #[doc(alias = "reset_at")]
     #[inline]
     pub fn reschedule(&mut self, key: Key, when: impl IntoDeadline) -> Result<(), StaleKey> {
-        let when = Instant::finite(ticks(when));
-        self.wheel.reschedule(key, when.map(Instant::as_nanos))?;
+        let when = ticks(when);
+        let entry = self.wheel.get_mut(key).ok_or(StaleKey)?;
+        (entry.when, entry.number) = (when, self.backlog.number_deadline());
+        self.wheel.reschedule(key, (when < NEVER).then_some(when))?;
         self.wake_by(when);
         Ok(())
     }
@@ -109,22 +153,22 @@ impl<T> DelayQueue<T> {
     /// Takes a value out before it expires.
     #[inline]
     pub fn remove(&mut self, key: Key) -> Result<T, StaleKey> {
-        self.wheel.remove(key).ok_or(StaleKey)
+        Ok(self.wheel.remove(key).ok_or(StaleKey)?.value)
     }
 
     /// A value's deadline; `None` if it has none.
     pub fn when(&self, key: Key) -> Result<Option<Instant>, StaleKey> {
-        Ok(self.wheel.when(key)?.map(Instant::from_nanos))
+        Ok(Instant::finite(self.wheel.get(key).ok_or(StaleKey)?.when))
     }
 
     /// A value; `None` if the key is stale.
     pub fn get(&self, key: Key) -> Option<&T> {
-        self.wheel.get(key)
+        Some(&self.wheel.get(key)?.value)
     }
 
     /// A value, to change; `None` if the key is stale.
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        self.wheel.get_mut(key)
+        Some(&mut self.wheel.get_mut(key)?.value)
     }
 
     /// Whether the key's value is still in the queue.
@@ -134,7 +178,7 @@ impl<T> DelayQueue<T> {
 
     /// Every key and value, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
-        self.wheel.iter()
+        self.wheel.iter().map(|(key, entry)| (key, &entry.value))
     }
 
     /// The number of values.
@@ -149,6 +193,7 @@ impl<T> DelayQueue<T> {
 
     /// Drops every value.
     pub fn clear(&mut self) {
+        self.front.clear();
         self.wheel.clear();
     }
 
@@ -159,28 +204,120 @@ impl<T> DelayQueue<T> {
 
     /// Gives back spare memory. Keys stay valid.
     pub fn shrink_to_fit(&mut self) {
+        self.drop_skipped_turns();
+        self.front.shrink_to_fit();
         self.wheel.shrink_to_fit();
+    }
+
+    /// The key and deadline of the value that expires next, in amortised O(log n). `None` if no value
+    /// has a deadline.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let mut cache = tickwheel::DelayQueue::new();
+    /// cache.insert(Duration::from_secs(60), "fresh");
+    /// cache.insert(Duration::from_secs(5), "stale");
+    /// let (next, _when) = cache.peek().unwrap();
+    /// assert_eq!(cache.remove(next), Ok("stale"));
+    /// ```
+    pub fn peek(&mut self) -> Option<(Key, Instant)> {
+        let (key, turn) = self.first_by(NEVER)?;
+        Some((key, Instant::from_nanos(turn.when)))
+    }
+
+    /// A stream of the values as they expire, which ends when the queue is or becomes empty. A value
+    /// with no deadline keeps it waiting.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::StreamExt;
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let mut retries = tickwheel::DelayQueue::new();
+    /// retries.insert(Duration::from_secs(2), 'b');
+    /// retries.insert(Duration::from_secs(1), 'a');
+    /// let order: String = retries.until_empty().map(|it| it.value).collect().await;
+    /// assert_eq!(order, "ab");
+    /// # });
+    /// ```
+    pub fn until_empty(&mut self) -> UntilEmpty<'_, T> {
+        UntilEmpty(self)
     }
 
     /// Takes the next value that has expired, or arranges a wake for when there is one.
     pub fn poll_expired(&mut self, cx: &mut Context<'_>) -> Poll<Expired<T>> {
         loop {
-            // The wheel remembers the last time given, so a run of values shares one clock read.
-            let found = self.wheel.pop_expired(0).or_else(|| {
-                let now = self.sleep.timer().now();
-                self.wheel.pop_expired(now.as_nanos())
+            let due = self.first_by(self.reached).or_else(|| {
+                self.reached = self.reached.max(self.sleep.timer().now().as_nanos());
+                self.first_by(self.reached)
             });
-            if let Some(expired) = found {
-                return Poll::Ready(Expired {
-                    key: expired.key,
-                    when: Instant::from_nanos(expired.when),
-                    value: expired.value,
-                });
+            if let Some((key, turn)) = due {
+                return self.poll_take(key, turn, cx);
             }
-            let next_wake = self.wheel.next_wake();
+            let first = self.front.peek().map(|Reverse(turn)| turn.when);
+            let next_wake = first.into_iter().chain(self.wheel.next_wake()).min();
             self.sleep.reschedule(next_wake.map(Instant::from_nanos));
-            ready!(Pin::new(&mut self.sleep).poll(cx));
+            if self.sleep.poll_deadline(cx.waker()).is_pending() {
+                self.backlog.wait();
+                return Poll::Pending;
+            }
         }
+    }
+
+    fn poll_take(&mut self, key: Key, turn: Turn, cx: &mut Context<'_>) -> Poll<Expired<T>> {
+        self.sleep.disarm();
+        let timer = self.sleep.timer();
+        ready!((self.backlog).poll_take(turn.when, turn.number, timer, cx.waker()));
+        self.front.pop();
+        let entry = self.wheel.remove(key).expect("the first turn stands");
+        Poll::Ready(Expired {
+            key,
+            when: Instant::from_nanos(turn.when),
+            value: entry.value,
+        })
+    }
+
+    /// Brings the first of all turns to the top of `front`, unless it is after the tick `limit`.
+    fn first_by(&mut self, limit: u64) -> Option<(Key, Turn)> {
+        loop {
+            let first = self.first_in_front().filter(|(_, turn)| turn.when <= limit);
+            let limit = first.map_or(limit, |(_, turn)| turn.when);
+            // The wheel may yet hold an earlier or an equal deadline.
+            let Some(next) = self.wheel.next_wake().filter(|&next| next <= limit) else {
+                return first;
+            };
+            let mut unbounded = usize::MAX;
+            if let Ok(Some(key)) = self.wheel.disarm_expired_within(next, &mut unbounded) {
+                self.bring_to_front(key);
+            }
+        }
+    }
+
+    fn first_in_front(&mut self) -> Option<(Key, Turn)> {
+        loop {
+            let Reverse(turn) = *self.front.peek()?;
+            if let Some(key) = turn.key(&self.wheel) {
+                return Some((key, turn));
+            }
+            self.front.pop();
+        }
+    }
+
+    fn bring_to_front(&mut self, key: Key) {
+        if self.front.len() > 2 * self.wheel.len() {
+            self.drop_skipped_turns();
+        }
+        let turn = self.wheel.get(key).map(|entry| Turn {
+            when: entry.when,
+            number: entry.number,
+            key_bits: key.to_bits(),
+        });
+        self.front.extend(turn.map(Reverse));
+    }
+
+    fn drop_skipped_turns(&mut self) {
+        (self.front).retain(|Reverse(turn)| turn.key(&self.wheel).is_some());
     }
 
     #[inline]
@@ -189,9 +326,9 @@ impl<T> DelayQueue<T> {
     }
 
     #[inline]
-    fn wake_by(&mut self, when: Option<Instant>) {
-        if ticks(when) < ticks(self.sleep.when()) {
-            self.sleep.reschedule(when);
+    fn wake_by(&mut self, when: u64) {
+        if when < ticks(self.sleep.when()) {
+            self.sleep.reschedule(Instant::from_nanos(when));
         }
     }
 }
@@ -224,5 +361,36 @@ impl<T> fmt::Debug for DelayQueue<T> {
         f.debug_struct("DelayQueue")
             .field("len", &self.len())
             .finish_non_exhaustive()
+    }
+}
+
+/// The stream from [`DelayQueue::until_empty`].
+#[must_use = "streams do nothing unless they are polled"]
+pub struct UntilEmpty<'a, T>(&'a mut DelayQueue<T>);
+
+impl<T> Stream for UntilEmpty<'_, T> {
+    type Item = Expired<T>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Expired<T>>> {
+        match self.0.is_empty() {
+            true => Poll::Ready(None),
+            false => self.0.poll_expired(cx).map(Some),
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, Some(self.0.len()))
+    }
+}
+
+impl<T> FusedStream for UntilEmpty<'_, T> {
+    fn is_terminated(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<T> fmt::Debug for UntilEmpty<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("UntilEmpty").field(&self.0).finish()
     }
 }

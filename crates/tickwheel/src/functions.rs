@@ -2,27 +2,31 @@
 
 use std::time::Duration;
 
-use crate::entry::Target;
-use crate::{Deadline, Idle, Instant, Interval, IntoDeadline, Sleep, Timeout, Timer};
-use crate::{context, driver};
+use crate::block::{Block, Deadline, Kind, stack};
+use crate::driver::Timer;
+use crate::idle::Idle;
+use crate::interval::Interval;
+use crate::sleep::Sleep;
+use crate::time::{Instant, IntoDeadline, Limit, Origin, ticks};
+use crate::timeout::Timeout;
 
 /// The time on the current timer's clock.
 #[inline]
 pub fn now() -> Instant {
-    context::with_timer(Timer::now).unwrap_or_else(|| driver::installed().now())
+    stack::with_timer(Timer::now_on)
 }
 
 /// Waits for `duration`, counted from this call. A duration too long to represent never ends.
 #[inline]
 pub fn sleep(duration: Duration) -> Sleep {
     let timer = Timer::current();
-    Sleep::new(Target::after(&timer, Some(duration)), timer)
+    Sleep::new(Limit::new(duration).end(|| timer.now()), timer)
 }
 
 /// Waits until `when`; with `None`, until it is [rescheduled](Sleep::reschedule).
 #[inline]
 pub fn sleep_until(when: impl IntoDeadline) -> Sleep {
-    Sleep::new(Target::at(when), Timer::current())
+    Sleep::new(ticks(when), Timer::current())
 }
 
 /// Runs `future` for at most `limit`, counted from this call. `None` is no limit.
@@ -40,12 +44,14 @@ pub fn sleep_until(when: impl IntoDeadline) -> Sleep {
 /// # });
 /// ```
 #[inline]
+#[track_caller]
 pub fn timeout<F: IntoFuture>(
     limit: impl Into<Option<Duration>>,
     future: F,
 ) -> Timeout<F::IntoFuture> {
-    let timer = Timer::current();
-    Timeout::new(Target::after(&timer, limit.into()), timer, future)
+    let (limit, timer) = (Limit::new(limit), stack::timer_if_known());
+    let when = limit.end(|| Timer::now_on(timer.as_ref()));
+    Timeout::new(Block::new(timer, when, Origin::caller(limit)), future)
 }
 
 /// Runs `future` until `when` at the latest. `None` is no deadline.
@@ -60,8 +66,10 @@ pub fn timeout<F: IntoFuture>(
 /// # });
 /// ```
 #[inline]
+#[track_caller]
 pub fn timeout_at<F: IntoFuture>(when: impl IntoDeadline, future: F) -> Timeout<F::IntoFuture> {
-    Timeout::new(Target::at(when), Timer::current(), future)
+    let (timer, origin) = (stack::timer_if_known(), Origin::caller(Limit::NONE));
+    Timeout::new(Block::new(timer, ticks(when), origin), future)
 }
 
 /// A [`timeout`] whose body gets the live handle on its own deadline. `body` is called at once.
@@ -80,23 +88,28 @@ pub fn timeout_at<F: IntoFuture>(when: impl IntoDeadline, future: F) -> Timeout<
 /// assert_eq!(outcome.await, Ok(()));
 /// # });
 /// ```
+#[track_caller]
 pub fn scope<F: Future>(
     limit: impl Into<Option<Duration>>,
     body: impl FnOnce(Deadline) -> F,
 ) -> Timeout<F> {
-    let timer = Timer::current();
-    Timeout::scope(Target::after(&timer, limit.into()), timer, None, body)
+    let (limit, timer) = (Limit::new(limit), Timer::current());
+    let when = limit.end(|| timer.now());
+    Timeout::scope(timer, when, Origin::caller(limit), Kind::Plain, body)
 }
 
 /// A [`timeout_at`] whose body gets the live handle on its own deadline. `body` is called at once.
+#[track_caller]
 pub fn scope_at<F: Future>(
     when: impl IntoDeadline,
     body: impl FnOnce(Deadline) -> F,
 ) -> Timeout<F> {
-    Timeout::scope(Target::at(when), Timer::current(), None, body)
+    let origin = Origin::caller(Limit::NONE);
+    Timeout::scope(Timer::current(), ticks(when), origin, Kind::Plain, body)
 }
 
 /// Limits on silence, to put on a stream, a socket or a scope. `None` is no window. See [`Idle`].
+#[track_caller]
 pub fn idle(window: impl Into<Option<Duration>>) -> Idle {
     Idle::new(Timer::current(), window.into())
 }
@@ -120,3 +133,31 @@ pub fn interval(period: Duration) -> Interval {
 pub fn interval_at(start: impl IntoDeadline, period: Duration) -> Interval {
     Interval::new(sleep_until(start), period)
 }
+
+/// [`timeout`] and [`timeout_at`] as methods of any future.
+///
+/// ```
+/// use std::time::Duration;
+/// use tickwheel::TimeoutExt;
+///
+/// # tickwheel::ManualClock::new().block_on(async {
+/// assert_eq!(async { 7 }.timeout(Duration::from_secs(1)).await, Ok(7));
+/// # });
+/// ```
+pub trait TimeoutExt: IntoFuture + Sized {
+    /// Runs this future for at most `limit`, counted from this call.
+    #[inline]
+    #[track_caller]
+    fn timeout(self, limit: impl Into<Option<Duration>>) -> Timeout<Self::IntoFuture> {
+        timeout(limit, self)
+    }
+
+    /// Runs this future until `when` at the latest.
+    #[inline]
+    #[track_caller]
+    fn timeout_at(self, when: impl IntoDeadline) -> Timeout<Self::IntoFuture> {
+        timeout_at(when, self)
+    }
+}
+
+impl<F: IntoFuture> TimeoutExt for F {}

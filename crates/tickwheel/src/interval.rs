@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use futures_core::{FusedStream, Stream};
 
-use crate::{Instant, IntoDeadline, Sleep};
+use crate::block::Backlog;
+use crate::sleep::Sleep;
+use crate::time::{Instant, IntoDeadline};
 
 /// A tick this late is still on time. Without it, a timer's usual lateness would make `Delay` drift.
 const TOLERANCE: Duration = Duration::from_millis(5);
@@ -28,6 +30,9 @@ pub struct Interval {
     sleep: Sleep,
     period: Duration,
     missed: MissedTickBehavior,
+    backlog: Backlog,
+    /// The backlog's number for the latest reschedule.
+    schedule: u64,
 }
 
 /// What an [`Interval`] does after a tick that was taken more than 5 ms late.
@@ -46,11 +51,12 @@ pub enum MissedTickBehavior {
 impl Interval {
     #[track_caller]
     pub(crate) fn new(sleep: Sleep, period: Duration) -> Interval {
-        assert!(!period.is_zero(), "an interval's period must not be zero");
         Interval {
             sleep,
-            period,
+            period: nonzero(period),
             missed: MissedTickBehavior::default(),
+            backlog: Backlog::default(),
+            schedule: 0,
         }
     }
 
@@ -65,8 +71,13 @@ impl Interval {
 
     /// The `poll` form of [`tick`](Self::tick).
     pub fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<Instant> {
-        ready!(Pin::new(&mut self.sleep).poll(cx));
+        if self.sleep.poll_deadline(cx.waker()).is_pending() {
+            self.backlog.wait();
+            return Poll::Pending;
+        }
         let scheduled = self.when().expect("a sleep that ended has a deadline");
+        let (when, timer) = (scheduled.as_nanos(), self.sleep.timer());
+        ready!((self.backlog).poll_take(when, self.schedule, timer, cx.waker()));
         let next = self.tick_after(scheduled);
         self.sleep.reschedule(next);
         Poll::Ready(scheduled)
@@ -95,18 +106,31 @@ impl Interval {
     /// Moves the next tick, and with it those that follow. `None` pauses the interval.
     #[doc(alias = "reset", alias = "reset_at")]
     pub fn reschedule(&mut self, when: impl IntoDeadline) {
+        self.schedule = self.backlog.number_deadline();
         self.sleep.reschedule(when);
     }
 
     /// [`reschedule`](Self::reschedule) to `limit` from now.
     #[doc(alias = "reset_after")]
     pub fn reschedule_in(&mut self, limit: impl Into<Option<Duration>>) {
+        self.schedule = self.backlog.number_deadline();
         self.sleep.reschedule_in(limit);
     }
 
     /// The time between ticks.
     pub fn period(&self) -> Duration {
         self.period
+    }
+
+    /// Changes the time between ticks, from the next one on. That tick itself stays where it is:
+    /// [`reschedule_in`](Self::reschedule_in) moves it.
+    ///
+    /// # Panics
+    ///
+    /// If `period` is zero.
+    #[track_caller]
+    pub fn set_period(&mut self, period: Duration) {
+        self.period = nonzero(period);
     }
 
     /// What happens after a late tick.
@@ -118,6 +142,12 @@ impl Interval {
     pub fn set_missed_tick_behavior(&mut self, behavior: MissedTickBehavior) {
         self.missed = behavior;
     }
+}
+
+#[track_caller]
+fn nonzero(period: Duration) -> Duration {
+    assert!(!period.is_zero(), "an interval's period must not be zero");
+    period
 }
 
 impl Stream for Interval {

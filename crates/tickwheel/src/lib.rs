@@ -1,38 +1,42 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod block;
-mod context;
-mod delay_queue;
+// Layers, each of which imports only from those above it.
+mod sync;
+
+mod time;
+
 pub mod driver;
-mod entry;
-mod error;
+
+mod block;
+
+mod constructors;
+mod delay_queue;
 mod functions;
 mod idle;
-mod instant;
 mod interval;
-mod into_deadline;
 mod manual;
+mod run;
 mod sleep;
-mod spare;
-mod sync;
-mod timer;
+mod timeout;
 
 pub use block::{
-    Checkpoint, Deadline, Detach, Shield, Suspension, Timeout, TimeoutExt, checkpoint, detach,
-    shield,
+    Budget, Checkpoint, Deadline, Detach, Ended, Shield, Suspension, budget, checkpoint,
+    current_deadline, detach, shield,
 };
-pub use context::current_deadline;
-pub use delay_queue::{DelayQueue, Expired};
-pub use error::{Elapsed, ElapsedKind, RescheduleError};
+pub use constructors::WithCurrent;
+pub use delay_queue::{DelayQueue, Expired, UntilEmpty};
+pub use driver::stats::Stats;
+pub use driver::timer::Timer;
 pub use functions::{
-    idle, interval, interval_at, now, scope, scope_at, sleep, sleep_until, timeout, timeout_at,
+    TimeoutExt, idle, interval, interval_at, now, scope, scope_at, sleep, sleep_until, timeout,
+    timeout_at,
 };
 pub use idle::{Activity, Direction, Idle, IdleIo, IdleStream, Watchdog};
-pub use instant::Instant;
 pub use interval::{Interval, MissedTickBehavior, Tick};
-pub use into_deadline::IntoDeadline;
 pub use manual::ManualClock;
+pub use run::Run;
 pub use sleep::Sleep;
 pub use tickwheel_core::{Key, StaleKey};
-pub use timer::{Timer, WithCurrent};
+pub use time::{Elapsed, ElapsedKind, Instant, IntoDeadline, RescheduleError};
+pub use timeout::Timeout;

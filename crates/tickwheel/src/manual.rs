@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use crate::driver::{Clock, Engine, Turner};
+use crate::driver::{Clock, Engine, Timer, Turner, streak};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Condvar, Mutex};
-use crate::{Instant, Timer};
+use crate::time::Instant;
 
 /// Virtual time, for tests. It moves only when told to, and is exact to the nanosecond.
 ///
@@ -77,7 +77,7 @@ impl ManualClock {
         });
         let turner = |engine: &Weak<Engine>| {
             let (engine, time) = (engine.clone(), time.clone());
-            Turner::Owner(Arc::new(TurnAtOnce { engine, time }).into())
+            Turner::ByHand(Arc::new(TurnAtOnce { engine, time }).into())
         };
         // With one wheel, wakes come in deadline order whichever threads armed them.
         let timer = Engine::start(VirtualClock(time.clone()), 1, turner)[0].clone();
@@ -122,6 +122,7 @@ impl ManualClock {
             let events_seen = *self.time.events.lock();
             let next = self.time.fire_all_due(self.timer.engine());
             if task.woken.swap(false, AcqRel) {
+                streak::end();
                 if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker))
                 {
                     return output;
@@ -136,7 +137,8 @@ impl ManualClock {
     }
 }
 
-/// A deadline that is moved into the past must fire without an `advance`.
+/// A deadline that is armed just as another thread advances past it must fire without a further
+/// `advance`.
 struct TurnAtOnce {
     engine: Weak<Engine>,
     time: Arc<VirtualTime>,

@@ -37,6 +37,13 @@ mod primitives {
 
     loom::lazy_static! {
         pub(super) static ref THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
+        static ref MODEL_CLOCK: loom::sync::atomic::AtomicU64 = 0.into();
+    }
+
+    /// Raises what stands in for the system clock, and returns what it read before. Like a real
+    /// clock it is never stale, as a load could be, and orders no other memory.
+    pub(crate) fn advance_model_clock(nanos: u64) -> u64 {
+        MODEL_CLOCK.fetch_max(nanos, Relaxed)
     }
 
     macro_rules! per_thread {

@@ -29,6 +29,8 @@ fn a_new_waker_given_during_firing_is_woken() {
         rig.serve();
         let ((), mut sleep) = rig.race(|rig| rig.tick(10), |_| sleep.with_new_waker());
         assert_eq!(rig.run(&mut sleep), Some(10));
+        // A sleep that was ready keeps the latest waker, in case it is rescheduled.
+        drop(sleep.future);
         assert!(!old.is_held() && !sleep.flag.is_held());
     });
 }

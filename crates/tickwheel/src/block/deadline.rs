@@ -3,10 +3,11 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::shared::{SUSPENDED, Shared};
-use crate::entry::Target;
+use super::Budget;
+use super::state::{BlockState, SUSPENDED};
+use crate::driver::Timer;
 use crate::sync::{AcqRel, Acquire};
-use crate::{Instant, IntoDeadline, RescheduleError, Timer};
+use crate::time::{Instant, IntoDeadline, Limit, RescheduleError, ticks};
 
 /// The live handle on one block's deadline, from [`scope`](crate::scope) or
 /// [`Timeout::deadline`](crate::Timeout::deadline). It works from any thread, and may outlive the
@@ -28,11 +29,11 @@ use crate::{Instant, IntoDeadline, RescheduleError, Timer};
 /// # });
 /// ```
 #[derive(Clone)]
-pub struct Deadline(pub(crate) Arc<Shared>);
+pub struct Deadline(pub(crate) Arc<BlockState>);
 
 // Every change is one atomic step, or is made under a lock where nothing can panic.
-impl UnwindSafe for Shared {}
-impl RefUnwindSafe for Shared {}
+impl UnwindSafe for BlockState {}
+impl RefUnwindSafe for BlockState {}
 
 impl Deadline {
     /// The deadline as it was given; `None` if there is none, or it is suspended. Once the block has
@@ -43,7 +44,7 @@ impl Deadline {
 
     /// The time until the deadline, zero if it has passed; `None` if there is none.
     pub fn remaining(&self) -> Option<Duration> {
-        Some(self.when()? - self.timer().now())
+        Some(self.when()? - self.0.timer.now())
     }
 
     /// Moves the deadline, or removes it with `None`. `Ok` means that the old one won't expire.
@@ -53,18 +54,18 @@ impl Deadline {
     #[doc(alias = "reset")]
     #[inline]
     pub fn reschedule(&self, when: impl IntoDeadline) -> Result<(), RescheduleError> {
-        self.set(Target::at(when))
+        self.set(ticks(when))
     }
 
     /// [`reschedule`](Self::reschedule) to `limit` from now.
     #[inline]
     pub fn reschedule_in(&self, limit: impl Into<Option<Duration>>) -> Result<(), RescheduleError> {
-        self.set(Target::after(self.timer(), limit.into()))
+        self.set(Limit::new(limit).end(|| self.0.timer.now()))
     }
 
     /// Whether this block's own deadline ended it. It reads no clock, and never changes back.
     pub fn expired(&self) -> bool {
-        self.0.ending() == Some(RescheduleError::Expired)
+        self.0.how_ended() == Some(RescheduleError::Expired)
     }
 
     /// Removes the deadline until the guard is dropped, which gives back the time that was left,
@@ -89,7 +90,7 @@ impl Deadline {
         let old = self.0.swap(SUSPENDED)?;
         if old != SUSPENDED {
             // Read after the swap, or it could be older than the move that set `old`.
-            let now = self.timer().now();
+            let now = self.0.timer.now();
             *current = Suspensions {
                 round: current.round + 1,
                 guards: 0,
@@ -104,16 +105,30 @@ impl Deadline {
         Ok(Suspension { deadline, round })
     }
 
-    #[inline]
-    fn timer(&self) -> &Timer {
-        &self.0.timer
+    /// The budget of this block alone, whatever encloses it or the caller.
+    ///
+    /// ```
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let root = tickwheel::timeout(None, async {});
+    /// let budget = root.deadline().budget();
+    /// assert!(!budget.has_ended());
+    /// root.await.unwrap();
+    /// assert!(budget.has_ended());
+    /// # });
+    /// ```
+    pub fn budget(&self) -> Budget {
+        Budget::of_block(self.0.clone())
+    }
+
+    /// The block's timer, on whose clock [`when`](Self::when) is.
+    pub fn timer(&self) -> Timer {
+        self.0.timer.clone()
     }
 
     #[inline]
-    fn set(&self, target: Target) -> Result<(), RescheduleError> {
-        self.0.entry.set_far(target.far);
-        let old = self.0.swap(target.when)?;
-        self.0.moved(old, target.when);
+    fn set(&self, when: u64) -> Result<(), RescheduleError> {
+        let old = self.0.swap(when)?;
+        self.0.moved(old, when);
         Ok(())
     }
 }
@@ -122,7 +137,7 @@ impl fmt::Debug for Deadline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Deadline")
             .field("when", &self.when())
-            .field("ended", &self.0.ending())
+            .field("ended", &self.0.how_ended())
             .finish()
     }
 }
@@ -145,21 +160,18 @@ pub struct Suspension {
 
 impl Drop for Suspension {
     fn drop(&mut self) {
-        let shared = &self.deadline.0;
-        let mut current = shared.suspensions.lock();
+        let state = &self.deadline.0;
+        let mut current = state.suspensions.lock();
         if current.round != self.round {
             return;
         }
         current.guards -= 1;
         // Read under the lock, or it could be from while another guard still held.
-        let now = self.deadline.timer().now();
-        let when = Target::at(current.left.map(|left| now + left)).when;
-        let state = &shared.entry.when;
-        if current.guards == 0 && (state.compare_exchange(SUSPENDED, when, AcqRel, Acquire)).is_ok()
-        {
+        let when = Limit::new(current.left).end(|| state.timer.now());
+        let resume = || (state.when).compare_exchange(SUSPENDED, when, AcqRel, Acquire);
+        if current.guards == 0 && resume().is_ok() {
             drop(current);
-            shared.entry.set_far(false);
-            shared.moved(SUSPENDED, when);
+            state.moved(SUSPENDED, when);
         }
     }
 }

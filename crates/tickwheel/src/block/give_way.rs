@@ -1,13 +1,31 @@
-//! Yielding, so that an enclosing block that is due can expire first.
+//! Yielding in place of going on, when something else should happen first.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use crate::context;
+use super::{Pace, stack};
+use crate::driver::{CoopYields, Timer};
 
 /// One yield may not reach the enclosing block, as `FuturesUnordered` polls a child twice for each
 /// level of nesting. Under a nested `block_on` none does, so there has to be an end.
-const MOST_YIELDS: u8 = 128;
+pub(super) const MOST_YIELDS: u8 = 128;
+
+/// A block that a shield holds can't expire. These few yields are for a shield that is about to end.
+const MOST_YIELDS_IF_HELD: u8 = 2;
+
+/// How often to yield for the sake of the enclosing blocks; zero if none is due.
+fn yields_owed() -> u8 {
+    stack::with_blocks(|blocks| {
+        let mut owed = 0;
+        for block in blocks.filter(|block| block.find_due()) {
+            if !(block.state.get()).is_some_and(|state| state.shields.are_holding()) {
+                return MOST_YIELDS;
+            }
+            owed = MOST_YIELDS_IF_HELD;
+        }
+        owed
+    })
+}
 
 #[derive(Debug, Default)]
 pub(super) struct GiveWay {
@@ -15,25 +33,75 @@ pub(super) struct GiveWay {
 }
 
 impl GiveWay {
-    /// Whether the caller should return `Pending`. If so, it has been woken.
-    pub fn should_yield(&mut self, waker: &Waker) -> bool {
-        let should_yield = self.yields < MOST_YIELDS && context::any_block_is_due();
+    /// Whether the caller, which is to yield `most` times in all, should return `Pending`. If so, it
+    /// has been woken.
+    pub fn should_yield(&mut self, most: u8, waker: &Waker) -> bool {
+        let should_yield = self.yields < most;
         if should_yield {
             self.yields += 1;
             waker.wake_by_ref();
         }
         should_yield
     }
+}
 
+/// The reasons for which a block that is due doesn't expire in this very poll. Each is bounded.
+#[derive(Default)]
+pub(super) struct Respite {
+    coop: CoopYields,
+    /// True if the body's last `Pending` came with a yield that was forced on it.
+    pub has_body_yielded: bool,
+    /// True once such a yield has put off the expiry.
+    has_excused_yield: bool,
+    give_way: GiveWay,
+    pace: Pace,
+}
+
+impl Respite {
     #[inline]
-    pub fn has_yielded(&self) -> bool {
-        self.yields > 0
+    pub fn is_giving_way(&self) -> bool {
+        self.give_way.yields > 0 || self.pace == Pace::Yielded
+    }
+
+    /// Whether the block should return `Pending`. If so, the task has been woken.
+    pub fn puts_off(
+        &mut self,
+        had_coop_budget: bool,
+        timer: Option<&Timer>,
+        waker: &Waker,
+    ) -> bool {
+        // In these two cases the body may have nothing to wait for.
+        if self.coop.should_yield(had_coop_budget, waker) {
+            return true;
+        }
+        if self.has_body_yielded && !self.has_excused_yield {
+            self.has_excused_yield = true;
+            waker.wake_by_ref();
+            return true;
+        }
+        self.give_way.should_yield(yields_owed(), waker)
+            || self.pace.poll_report(timer, waker).is_pending()
+    }
+
+    /// Notes that the block is not due.
+    #[inline]
+    pub fn wait(&mut self, waker: &Waker) {
+        if self.is_giving_way() {
+            // The deadline has moved, and the body is owed the poll that it was denied.
+            waker.wake_by_ref();
+        }
+        *self = Respite {
+            pace: Pace::Waited,
+            ..Respite::default()
+        };
     }
 }
 
 /// Yields if an enclosing deadline is due, so that a loop that never waits can still be ended.
 ///
-/// It reads the clock once for each enclosing block that has a deadline.
+/// It reads the clock once for each enclosing block that has a deadline. Under
+/// [`Budget::run`](crate::Budget::run) it also yields if a deadline of the budget has passed, so that
+/// a parent on the same thread gets to expire.
 ///
 /// ```
 /// use std::time::Duration;
@@ -58,9 +126,20 @@ impl Future for Checkpoint {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        match self.0.should_yield(cx.waker()) {
+        let owed = match yields_owed() {
+            0 => is_any_budget_overdue().into(),
+            owed => owed,
+        };
+        match self.0.should_yield(owed, cx.waker()) {
             true => Poll::Pending,
             false => Poll::Ready(()),
         }
     }
+}
+
+fn is_any_budget_overdue() -> bool {
+    stack::with_blocks(|blocks| {
+        let mut budgets = blocks.filter_map(|block| block.state.get()?.budget());
+        budgets.any(|budget| budget.is_overdue())
+    })
 }

@@ -1,17 +1,26 @@
 //! Blocks: futures under a deadline, the handles on them, and what steps outside them.
+//!
+//! A [`Block`] is the state machine in a future. For each poll of its body it is on its thread's
+//! [`stack`]. Once anything else must reach it, its deadline moves to a [`BlockState`] on the heap.
 
+mod budget;
 mod deadline;
+mod ending;
 mod give_way;
-mod holds;
-mod home;
-mod shared;
+mod machine;
+mod pace;
 mod shield;
+mod shields;
+pub(crate) mod stack;
 mod state;
-mod timeout;
+mod window;
 
+pub use budget::{Budget, Ended, budget};
 pub use deadline::{Deadline, Suspension};
 pub use give_way::{Checkpoint, checkpoint};
-pub(crate) use home::Home;
-pub(crate) use shared::{IdleLimits, Shared};
+pub(crate) use machine::Block;
+pub(crate) use pace::{Backlog, Pace};
 pub use shield::{Detach, Shield, detach, shield};
-pub use timeout::{Timeout, TimeoutExt};
+pub use stack::current_deadline;
+pub(crate) use state::{BlockState, Kind};
+pub(crate) use window::Window;

@@ -5,9 +5,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
-use super::give_way::GiveWay;
-use super::holds::Hold;
-use crate::context::{self, Frame};
+use super::give_way::{GiveWay, MOST_YIELDS};
+use super::shields::Hold;
+use super::stack::{self, Frame};
 
 /// Keeps every enclosing block from expiring until `future` ends, from its first poll on.
 ///
@@ -59,19 +59,19 @@ struct Start {
 
 impl Start {
     fn must_wait(&mut self, waker: &Waker) -> bool {
-        if !context::any_block_is_due() {
-            return false;
-        }
-        let mut blocks = Vec::new();
-        context::for_each_shared(|block| blocks.push(block.clone()));
-        let innermost_due = (blocks.iter()).find_map(|block| Some((block, block.due()?)));
-        let is_parked = innermost_due.is_some_and(|(block, due)| {
-            (block.holds).park_shield(due, waker, &mut self.deferrals_seen)
+        let innermost_due = stack::with_blocks(|blocks| {
+            let due = blocks.filter(|block| block.find_due());
+            due.map(|block| block.state.get().cloned()).next()
         });
-        if is_parked {
+        let Some(state) = innermost_due else {
+            return false;
+        };
+        // A block that isn't on the heap has never had a shield.
+        if state.is_some_and(|state| state.park_new_shield(waker, &mut self.deferrals_seen)) {
             self.give_way = GiveWay::default();
+            return true;
         }
-        is_parked || self.give_way.should_yield(waker)
+        self.give_way.should_yield(MOST_YIELDS, waker)
     }
 }
 
@@ -86,10 +86,15 @@ impl<F: Future> Future for Shield<F> {
         *this.start = None;
 
         // Polled by `&mut`, it can be under different blocks each time.
-        this.holds.retain(|hold| hold.block().ending().is_none());
-        context::for_each_shared(|block| {
-            if !(this.holds.iter()).any(|hold| Arc::ptr_eq(hold.block(), block)) {
-                this.holds.push(Hold::new(block));
+        this.holds.retain(|hold| hold.block().how_ended().is_none());
+        stack::with_blocks(|blocks| {
+            for (depth, block) in blocks.map(Frame::share).enumerate() {
+                let is_on_it = |hold: &Hold| Arc::ptr_eq(hold.block(), block);
+                // They are nearly always the same blocks in the same order, which needs no search.
+                if !this.holds.get(depth).is_some_and(is_on_it) && !this.holds.iter().any(is_on_it)
+                {
+                    this.holds.push(Hold::new(block));
+                }
             }
         });
         let output = ready!(this.future.poll(cx));
@@ -119,7 +124,7 @@ impl<F> fmt::Debug for Shield<F> {
 /// assert_eq!(futures::executor::block_on(block), Ok(None));
 /// ```
 pub fn detach<F: IntoFuture>(future: F) -> Detach<F::IntoFuture> {
-    let future = context::within(&mut Frame::Barrier, || future.into_future());
+    let future = stack::behind_barrier(|| future.into_future());
     Detach { future }
 }
 
@@ -136,7 +141,7 @@ impl<F: Future> Future for Detach<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        context::within(&mut Frame::Barrier, || self.project().future.poll(cx))
+        stack::behind_barrier(|| self.project().future.poll(cx))
     }
 }
 

@@ -1,182 +1,266 @@
-//! The part of a [`Timeout`](crate::Timeout) that doesn't depend on its body.
+//! A block's deadline on the heap, where handles, shields and budgets can reach it.
+//!
+//! There are two parties: the *block*, which is the future's poll, and any number of *handles*. One
+//! word, `when`, says how things stand:
+//!
+//! | `when` | Meaning | Changed by |
+//! |---|---|---|
+//! | A tick, or `NEVER` | The block runs, with that deadline or none | A handle, or the block as it ends |
+//! | `SUSPENDED` | It runs, and a guard has its deadline | The same |
+//! | `EXPIRED`, `FINISHED` | It has ended, and `last` has its deadline | No one |
+//!
+//! Every change is a compare-and-swap. Say the block reads 10, finds that due, and a handle then
+//! moves it to 20. The block's swap of 10 for `EXPIRED` fails, and it reads again. Had its swap come
+//! first, the handle's would fail, and the handle would report the expiry.
 
-use std::sync::{Arc, OnceLock};
-use std::task::{Poll, Waker, ready};
+use std::sync::Arc;
+use std::task::Waker;
 
-use super::give_way::GiveWay;
-use super::{Home, Shared};
-use crate::context::{self, Frame};
-use crate::entry::{Entry, Target};
-use crate::sync::Relaxed;
-use crate::{Elapsed, ElapsedKind, RescheduleError, Timer, spare};
+use super::deadline::Suspensions;
+use super::ending::Ending;
+use super::shields::Shields;
+use super::{Budget, Window, stack};
+use crate::driver::{self, Patience, Registration, Timer};
+use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
+use crate::time::{Instant, Limit, NEVER, RescheduleError};
 
-/// It has either `timer` or `shared`, except while that is lent to the context. They are not one
-/// [`Home`], so that lending moves a single word.
-pub(super) struct Block {
-    /// While the deadline is fixed, and kept in `entry`.
-    timer: Option<Timer>,
-    entry: Entry,
-    shared: Option<Arc<Shared>>,
-    /// The state as shared through `&self`, until the next `&mut self` adopts it.
-    newly_shared: OnceLock<Arc<Shared>>,
-    ending: Option<RescheduleError>,
-    give_way: GiveWay,
+pub(super) const SUSPENDED: u64 = NEVER + 1;
+const EXPIRED: u64 = NEVER + 2;
+const FINISHED: u64 = NEVER + 3;
+
+pub(crate) struct BlockState {
+    pub(super) when: AtomicU64,
+    pub timer: Timer,
+    pub(super) registration: Registration,
+    /// True if a handle has found the deadline past, until the block's next poll.
+    is_moved_into_past: AtomicBool,
+    /// The deadline that the block had when it ended.
+    last: AtomicU64,
+    pub(super) kind: Kind,
+    pub(super) shields: Shields,
+    pub(super) suspensions: Mutex<Suspensions>,
+    pub(super) ending: Ending,
 }
 
-impl Block {
-    #[inline]
-    pub fn fixed(timer: Timer, target: Target) -> Block {
-        Block::new(Some(timer), target, None)
-    }
-
-    #[inline]
-    pub fn shared(shared: Arc<Shared>) -> Block {
-        Block::new(None, Target::at(None), Some(shared))
-    }
-
-    #[inline]
-    fn new(timer: Option<Timer>, target: Target, shared: Option<Arc<Shared>>) -> Block {
-        Block {
-            timer,
-            entry: Entry::new(target),
-            shared,
-            newly_shared: OnceLock::new(),
-            ending: None,
-            give_way: GiveWay::default(),
-        }
-    }
-
-    pub fn share(&self) -> Arc<Shared> {
-        let Some(timer) = &self.timer else {
-            return present(self.shared.as_ref()).clone();
-        };
-        Arc::clone(self.newly_shared.get_or_init(|| {
-            let shared = Shared::new(timer.clone(), self.entry.successor(), None);
-            if let Some(ending) = self.ending {
-                shared.end(ending);
-            }
-            shared
-        }))
-    }
-
-    #[inline]
-    pub fn adopt_shared(&mut self) {
-        if self.newly_shared.get().is_some() {
-            self.adopt();
-        }
-    }
-
-    #[cold]
-    fn adopt(&mut self) {
-        self.shared = self.newly_shared.take();
-        self.timer = None;
-        self.entry = Entry::new(Target::at(None));
-    }
-
-    /// Runs `f` inside this block.
-    #[inline]
-    pub fn enclose<R>(&mut self, f: impl FnOnce() -> R) -> R {
-        struct Lent<'a>(&'a mut Block);
-
-        impl Drop for Lent<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                match context::pop_fixed() {
-                    Some(timer) => std::mem::forget(self.0.timer.replace(timer)),
-                    None => self.0.take_back(),
-                }
-            }
-        }
-
-        match self.timer.take() {
-            Some(timer) => context::push_fixed(timer, self.entry.when.load(Relaxed)),
-            None => self.lend_shared(),
-        }
-        let _lent = Lent(self);
-        f()
-    }
-
-    fn lend_shared(&mut self) {
-        context::push(Frame::Block(Home::Shared(present(self.shared.take()))));
-    }
-
-    fn take_back(&mut self) {
-        match context::pop() {
-            Frame::Block(Home::Fixed { timer, .. }) => self.timer = Some(timer),
-            Frame::Block(Home::Shared(shared)) => {
-                // A shield may have shared it just now, with an entry of its own.
-                self.entry.disarm(&self.shared.insert(shared).timer);
-            }
-            _ => unreachable!("a block takes back the frame that it lent"),
-        }
-    }
-
-    #[inline]
-    pub fn is_giving_way(&self) -> bool {
-        self.give_way.has_yielded()
-    }
-
-    #[inline]
-    pub fn poll_expiry(&mut self, waker: &Waker) -> Poll<Elapsed> {
-        let elapsed = if let Some(timer) = &self.timer {
-            let when = ready!(self.entry.poll(timer, waker));
-            if self.give_way.should_yield(waker) {
-                return Poll::Pending;
-            }
-            self.entry.disarm(timer);
-            Elapsed::new(when, ElapsedKind::Deadline, None)
-        } else {
-            let shared = present(self.shared.as_ref());
-            let elapsed = ready!(poll_shared(shared, &mut self.give_way, waker));
-            shared.disarm();
-            elapsed
-        };
-        self.ending = Some(RescheduleError::Expired);
-        Poll::Ready(elapsed)
-    }
-
-    #[inline]
-    pub fn finish(&mut self) {
-        self.ending = Some(RescheduleError::Finished);
-        if let Some(timer) = &self.timer {
-            self.entry.disarm(timer);
-        } else if let Some(shared) = &self.shared {
-            shared.end(RescheduleError::Finished);
-            shared.disarm();
-        }
-    }
+/// What can end a block, beside its deadline.
+pub(crate) enum Kind {
+    Plain,
+    /// An idle scope, whose deadline is its total.
+    Idle(Window),
+    /// A [`Budget::run`], which has no deadline of its own.
+    Child(Budget),
 }
 
-impl Drop for Block {
+/// What has come, as it was read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Due {
+    Deadline(u64),
+    Window(u64),
+    Budget,
+}
+
+impl BlockState {
+    /// A `timer` of `None` is chosen now.
+    pub fn new(timer: Option<Timer>, when: u64, kind: Kind) -> Arc<BlockState> {
+        Arc::new(BlockState {
+            when: AtomicU64::new(when),
+            timer: timer.unwrap_or_else(driver::choose_late),
+            registration: Registration::new(),
+            is_moved_into_past: AtomicBool::new(false),
+            last: AtomicU64::new(NEVER),
+            kind,
+            shields: Shields::new(),
+            suspensions: Mutex::new(Suspensions::default()),
+            ending: Ending::new(),
+        })
+    }
+
+    pub(super) fn budget(&self) -> Option<&Budget> {
+        match &self.kind {
+            Kind::Child(budget) => Some(budget),
+            _ => None,
+        }
+    }
+
     #[inline]
-    fn drop(&mut self) {
-        if self.ending.is_none() {
-            self.adopt_shared();
-            self.finish();
+    pub(super) fn window(&self) -> Option<&Window> {
+        match &self.kind {
+            Kind::Idle(window) => Some(window),
+            _ => None,
         }
-        if let Some(timer) = self.timer.take() {
-            spare::keep(timer);
+    }
+
+    /// A child keeps its own current timer, unless its budget is in virtual time.
+    #[inline]
+    pub(super) fn passes_timer(&self) -> bool {
+        let is_virtual = || !self.timer.engine().is_on_system_clock();
+        (self.budget()).is_none_or(|budget| budget.has_blocks() && is_virtual())
+    }
+
+    /// The block's own deadline; once it has ended, its last.
+    pub(super) fn when(&self) -> Option<Instant> {
+        Instant::finite(match self.when.load(Acquire) {
+            EXPIRED | FINISHED => self.last.load(Relaxed),
+            when => when,
+        })
+    }
+
+    /// Its own deadline or its budget's, on the clock of `timer`. `None` is the system clock.
+    pub(super) fn deadline_on(&self, timer: Option<&Timer>) -> Option<Instant> {
+        match self.budget() {
+            Some(budget) => budget.deadline_on(timer),
+            None => Timer::translate(self.when()?, Some(&self.timer), timer),
         }
+    }
+
+    pub(super) fn how_ended(&self) -> Option<RescheduleError> {
+        how_ended(self.when.load(Acquire))
+    }
+
+    /// Sets the deadline, and returns what it was. [`Self::moved`] must follow.
+    #[inline]
+    pub(super) fn swap(&self, when: u64) -> Result<u64, RescheduleError> {
+        let mut old = self.when.load(Acquire);
+        loop {
+            if let Some(end) = how_ended(old) {
+                return Err(end);
+            }
+            match self.when.compare_exchange(old, when, AcqRel, Acquire) {
+                Ok(_) => return Ok(old),
+                Err(changed) => old = changed,
+            }
+        }
+    }
+
+    /// Lets the wheel, and whatever is parked on the old deadline, know of a move.
+    #[inline]
+    pub(super) fn moved(&self, old: u64, new: u64) {
+        if new < old {
+            self.hasten();
+        }
+        self.shields.unpark();
+    }
+
+    fn hasten(&self) {
+        let on_past = || self.is_moved_into_past.store(true, Relaxed);
+        (self.registration).hasten(&self.timer, || self.next_due().0, on_past);
+    }
+
+    /// Starts an idle scope's window again.
+    #[inline]
+    pub fn touch(self: &Arc<Self>) {
+        match self.window() {
+            Some(window) if stack::is_inside(self) => window.set_touched(true),
+            Some(window) => self.restart(window),
+            None => {}
+        }
+    }
+
+    fn restart(&self, window: &Window) {
+        window.restart(&self.timer);
+        self.shields.unpark();
+    }
+
+    pub fn set_window(&self, limit: Limit) {
+        if let Some(window) = self.window() {
+            window.set_limit(limit);
+            self.hasten();
+            self.shields.unpark();
+        }
+    }
+
+    /// The earlier of the deadline and the end of the window.
+    #[inline]
+    fn next_due(&self) -> (u64, Due) {
+        let when = self.when.load(Acquire);
+        let untouched = self.window().filter(|window| !window.is_touched());
+        match untouched.map(Window::end) {
+            Some(end) if end < when => (end, Due::Window(end)),
+            _ => (when, Due::Deadline(when)),
+        }
+    }
+
+    pub(super) fn due_by_clock(&self) -> Option<Due> {
+        if let Some(budget) = self.budget() {
+            return budget.has_ended().then_some(Due::Budget);
+        }
+        let (when, due) = self.next_due();
+        self.timer.engine().has_come(when).then_some(due)
+    }
+
+    /// What is due, now that the body waits. If nothing is, `waker` is armed; but a child's waker is
+    /// left to its `Run`.
+    #[inline]
+    pub(super) fn poll_due(&self, patience: &mut Patience, waker: &Waker) -> Option<Due> {
+        match &self.kind {
+            Kind::Child(_) => return self.due_by_clock(),
+            Kind::Idle(window) if window.is_touched() => {
+                window.set_touched(false);
+                self.restart(window);
+            }
+            _ => {}
+        }
+        if self.is_moved_into_past.load(Relaxed) && self.is_moved_into_past.swap(false, Relaxed) {
+            patience.run_out();
+        }
+        let (when, due) = self.next_due();
+        if patience.is_due(Some(&self.timer), when) {
+            return Some(due);
+        }
+        (self.registration).wait(&self.timer, || self.next_due().0, waker);
+        None
+    }
+
+    /// Whether `due` still stands. If so, whoever moves it next sees what the caller has written.
+    pub(super) fn confirm(&self, due: Due) -> bool {
+        match due {
+            Due::Deadline(when) => self.swap_if(when, when),
+            Due::Window(end) => self.window().is_some_and(|it| it.end_for_sure() == end),
+            Due::Budget => true,
+        }
+    }
+
+    fn swap_if(&self, old: u64, new: u64) -> bool {
+        (self.when.compare_exchange(old, new, AcqRel, Acquire)).is_ok()
+    }
+
+    /// Ends the block as expired, unless what was due has been moved.
+    pub(super) fn try_expire(&self, due: Due) -> bool {
+        if let Due::Deadline(when) = due {
+            self.last.store(when, Relaxed);
+            return self.swap_if(when, EXPIRED);
+        }
+        let stands = self.confirm(due);
+        if stands {
+            self.end(RescheduleError::Expired);
+        }
+        stands
+    }
+
+    /// Ends a block that has not yet ended, whatever its deadline.
+    pub(super) fn end(&self, how: RescheduleError) {
+        let mark = match how {
+            RescheduleError::Expired => EXPIRED,
+            RescheduleError::Finished => FINISHED,
+        };
+        let _ = self.when.fetch_update(AcqRel, Acquire, |when| {
+            self.last.store(when, Relaxed);
+            Some(mark)
+        });
+    }
+
+    /// Lets go of the block's waker and of parked ones, once the block has ended.
+    pub(super) fn disarm(&self) {
+        self.registration.cancel(&self.timer);
+        self.shields.unpark();
     }
 }
 
 #[inline]
-fn present<T>(shared: Option<T>) -> T {
-    shared.expect("a block lends out its state only while its body runs")
-}
-
-fn poll_shared(shared: &Shared, give_way: &mut GiveWay, waker: &Waker) -> Poll<Elapsed> {
-    while let Some(due) = shared.poll_due(waker) {
-        if shared.holds.defer(due, waker) || give_way.should_yield(waker) {
-            return Poll::Pending;
-        }
-        if let Some(elapsed) = shared.try_expire(due) {
-            return Poll::Ready(elapsed);
-        }
+fn how_ended(when: u64) -> Option<RescheduleError> {
+    match when {
+        EXPIRED => Some(RescheduleError::Expired),
+        FINISHED => Some(RescheduleError::Finished),
+        _ => None,
     }
-    if std::mem::take(give_way).has_yielded() {
-        // The deadline has moved, and the body is owed the poll that it was denied.
-        waker.wake_by_ref();
-    }
-    Poll::Pending
 }

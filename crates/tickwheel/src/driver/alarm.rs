@@ -1,23 +1,34 @@
 //! Keeping one native timer set to an engine's plan.
 //!
-//! One thread at a time sets the alarm. Others, and the alarm's own waker if it is woken from inside
-//! `poll_until`, leave a note for that thread instead of waiting.
+//! One thread at a time is the *setter*. Another that wants the alarm set leaves the setter a note
+//! and goes on. So does the alarm's waker, if it is woken from inside `poll_until`.
+//!
+//! A setter doesn't turn the engine, even if the plan's time has passed: it sets the alarm a moment
+//! ahead. The setter is usually a task that is arming, and on tokio a bystander that it woke would be
+//! stuck behind it. Waiting for the ring also lets the runtime look at its I/O first.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use super::Engine;
-use crate::Instant;
-use crate::sync::Mutex;
+use super::retirement::{FallbackAlarm, RetiredClock};
+use super::{Engine, streak};
+use crate::sync::{Mutex, thread_number};
+use crate::time::Instant;
 
 /// Within the range of every native timer. A longer wait is made in steps.
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 86_400);
 
-/// The least wait after an alarm was already past when set. It doubles each time, so that neither a
-/// dense run of deadlines nor a clock that lags the alarm can keep the thread.
+/// The least wait after a *miss*, which is a time that had passed before the alarm was set to it. It
+/// doubles with each, so that neither dense deadlines nor a clock that lags can keep the thread.
 const FIRST_BACKOFF: Duration = Duration::from_micros(8);
+
+/// An alarm that misses even this far ahead may never wait, so the setter turns after all.
+const HOPELESS_BACKOFF: Duration = Duration::from_millis(50);
+
+/// How often an alarm may ring early from inside `poll_until` before it is backed up.
+const EARLY_RINGS_ALLOWED: u8 = 2;
 
 /// One native timer, for [`Driver::with_alarm`](super::Driver::with_alarm).
 pub trait Alarm: Send + 'static {
@@ -26,28 +37,44 @@ pub trait Alarm: Send + 'static {
     ///
     /// `when` is on the driver's clock, and at most a year away. The call comes from any thread, in
     /// or out of a task. The waker turns the driver, so wake it with no lock held that this method
-    /// takes. An early wake does no harm. It must not panic: the alarm would stay unset until an
-    /// earlier deadline is armed.
+    /// takes.
+    ///
+    /// An early wake does no harm. If call after call wakes early before it returns, the background
+    /// thread backs the alarm up. A panic reaches the caller, and every other waiter tries afresh.
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()>;
 }
 
 pub(super) struct AlarmSlot {
     alarm: Mutex<Option<Box<dyn Alarm>>>,
-    /// `Some` while a thread is setting the alarm.
+    /// Rings in place of an alarm that can't be trusted to.
+    backup: Mutex<Option<FallbackAlarm>>,
+    /// `Some` while there is a setter.
     notes: Mutex<Option<Notes>>,
     ringer: Waker,
 }
 
-#[derive(Default)]
 struct Notes {
+    /// The setter's thread number.
+    setter: usize,
     plan_changed: bool,
-    rang: bool,
+    /// The waker was woken on the setter's own thread.
+    rang_inside: bool,
+}
+
+/// How one try at setting the alarm went.
+enum Outcome {
+    /// The alarm is set, there is nothing to set it to, or another setter will see to it.
+    Done,
+    PlanChanged,
+    Missed,
+    RangEarly,
 }
 
 impl AlarmSlot {
     pub fn new(engine: Weak<Engine>, alarm: Option<Box<dyn Alarm>>) -> AlarmSlot {
         AlarmSlot {
             alarm: Mutex::new(alarm),
+            backup: Mutex::new(None),
             notes: Mutex::new(None),
             ringer: Arc::new(Ringer(engine)).into(),
         }
@@ -59,40 +86,84 @@ impl AlarmSlot {
         drop(old);
     }
 
-    /// Sets the alarm to the engine's plan, turning the engine if that time has come.
-    pub fn set(&self, engine: &Engine) {
-        let mut backoff = Duration::ZERO;
+    /// Sets the alarm to the engine's plan. `on_miss` is called whenever that time has already come.
+    pub fn set(&self, engine: &Engine, on_miss: &dyn Fn()) {
+        let (mut backoff, mut early_rings) = (Duration::ZERO, 0);
         while backoff < LONGEST_WAIT {
-            match &mut *self.notes.lock() {
-                Some(notes) => return notes.plan_changed = true,
-                vacant => *vacant = Some(Notes::default()),
+            let needs_backup = early_rings >= EARLY_RINGS_ALLOWED;
+            match engine.evict_on_panic(|| self.try_set(engine, backoff, needs_backup)) {
+                Outcome::Done => return,
+                Outcome::PlanChanged => {}
+                Outcome::Missed => {
+                    on_miss();
+                    if backoff >= HOPELESS_BACKOFF {
+                        engine.turn();
+                    }
+                    backoff = FIRST_BACKOFF.max(backoff * 2);
+                }
+                Outcome::RangEarly if needs_backup => break,
+                Outcome::RangEarly => early_rings += 1,
             }
-            let is_past = catch_unwind(AssertUnwindSafe(|| self.poll(engine, backoff)));
-            let notes = self.notes.lock().take().unwrap_or_default();
-            if is_past.unwrap_or_else(|panic| resume_unwind(panic)) {
-                backoff = FIRST_BACKOFF.max(backoff * 2);
+        }
+        // Nothing will ring, so the waiters have to watch the clock themselves.
+        engine.evict();
+    }
+
+    /// [`set`](Self::set) for a caller that has just turned the engine.
+    pub fn set_after_turn(&self, engine: &Engine) {
+        self.set(engine, &|| {
+            // A clock that can stand still may never get a moment further.
+            if !engine.is_on_system_clock() {
                 engine.turn();
-            } else if notes.rang {
-                engine.turn();
-            } else if !notes.plan_changed {
-                return;
             }
+        });
+    }
+
+    fn try_set(&self, engine: &Engine, backoff: Duration, needs_backup: bool) -> Outcome {
+        match &mut *self.notes.lock() {
+            Some(notes) => {
+                notes.plan_changed = true;
+                return Outcome::Done;
+            }
+            vacant => {
+                *vacant = Some(Notes {
+                    setter: thread_number(),
+                    plan_changed: false,
+                    rang_inside: false,
+                });
+            }
+        }
+        let poll = || self.poll(engine, backoff, needs_backup);
+        let polled = catch_unwind(AssertUnwindSafe(poll));
+        let notes = self.notes.lock().take();
+        let notes = notes.expect("only the setter takes its notes");
+        match polled.unwrap_or_else(|panic| resume_unwind(panic)) {
+            Some((_, Poll::Ready(()))) => Outcome::Missed,
+            Some((when, _)) if notes.rang_inside && when <= engine.now() => Outcome::Missed,
+            Some(_) if notes.rang_inside => Outcome::RangEarly,
+            _ if notes.plan_changed => Outcome::PlanChanged,
+            _ => Outcome::Done,
         }
     }
 
-    fn poll(&self, engine: &Engine, backoff: Duration) -> bool {
-        let Some(planned) = engine.wake_at() else {
-            return false;
-        };
-        let now = engine.now();
-        // A native timer would round this up to its next tick, or wait for a clock that stepped back.
+    /// The time that was asked for, and the answer; `None` if there is no plan.
+    fn poll(
+        &self,
+        engine: &Engine,
+        backoff: Duration,
+        needs_backup: bool,
+    ) -> Option<(Instant, Poll<()>)> {
+        let (planned, now) = (engine.wake_at()?, engine.now());
         if planned <= now && backoff.is_zero() {
-            return true;
+            return Some((planned, Poll::Ready(())));
         }
         let when = planned.clamp(now + backoff, now + LONGEST_WAIT);
-        let mut cx = Context::from_waker(&self.ringer);
-        let mut alarm = self.alarm.lock();
-        (alarm.as_mut()).is_some_and(|alarm| alarm.poll_until(when, &mut cx).is_ready())
+        let cx = &mut Context::from_waker(&self.ringer);
+        if needs_backup {
+            let backup = FallbackAlarm::new(RetiredClock::new(Some(now), None));
+            return Some((when, self.backup.lock().insert(backup).poll_until(when, cx)));
+        }
+        Some((when, self.alarm.lock().as_mut()?.poll_until(when, cx)))
     }
 }
 
@@ -104,10 +175,16 @@ impl Wake for Ringer {
         let Some(engine) = self.0.upgrade() else {
             return;
         };
-        if let Some(notes) = &mut *engine.alarm.notes.lock() {
-            return notes.rang = true;
+        match &mut *engine.alarm.notes.lock() {
+            Some(notes) if notes.setter == thread_number() => {
+                notes.rang_inside = true;
+                return;
+            }
+            _ => {}
         }
+        // The runtime has this thread, so no task is keeping it.
+        streak::end();
         engine.turn();
-        engine.alarm.set(&engine);
+        engine.alarm.set_after_turn(&engine);
     }
 }

@@ -1,4 +1,4 @@
-use crate::Instant;
+use crate::time::{Instant, system};
 
 /// Where a [`Driver`](super::Driver) gets the time.
 ///
@@ -16,6 +16,14 @@ pub struct SystemClock;
 impl Clock for SystemClock {
     #[inline]
     fn now(&self) -> Instant {
-        Instant::system_now()
+        system::now()
+    }
+}
+
+#[cfg(tickwheel_loom)]
+impl SystemClock {
+    /// Moves the clock that a model has in place of the system's.
+    pub fn advance_to(when: Instant) {
+        crate::sync::advance_model_clock(when.as_nanos());
     }
 }

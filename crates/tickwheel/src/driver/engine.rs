@@ -1,43 +1,53 @@
-//! The wheels behind a timer, and the agreement that keeps a wake-up from being lost.
+//! What a timer's shards share, and the agreement that keeps a wake-up from being lost.
 //!
-//! Who may touch what:
+//! There are two parties. An *armer* puts a deadline in a shard. The *turner*, which is an alarm or
+//! an event loop, calls [`Engine::turn`] to wake what is due.
 //!
-//! - A wheel: any thread, under its lock. No waker is woken, cloned or dropped there.
-//! - `due[i]`: written only under the lock of wheel `i`, and never later than a deadline in it. A
-//!   cancellation leaves it early, so that the next arming has nothing to report.
-//! - `plan.wake_at`: under the plan lock; the time by which the turner has been asked to turn.
-//! - `reached`: a time that has come. Anyone may raise it, and a turn does before it fires anything.
+//! | State | Written by | Meaning |
+//! |---|---|---|
+//! | `due[i]` | Either, under shard `i`'s lock | No later than any deadline in that shard |
+//! | `plan.wake_at` | Either, under the plan's lock | When the turner has been asked to turn |
+//! | `turned` | The turner, before it wakes anything | What is armed after this is still in its wheel |
 //!
-//! Whoever lowers `due[i]` then takes the plan lock, and a turn ends by reading every `due` under
-//! that lock. So either the turn sees the new deadline, or the armer sees the turn's plan and tells
-//! the turner if it is too late. No thread holds two of these locks at once.
+//! An armer that lowers `due[i]` then takes the plan's lock, and a turn ends by reading every `due`
+//! under that lock. If the turn has the lock second, it sees the new deadline. If it has it first,
+//! the armer sees a plan that is too late, and tells the turner. A cancellation leaves `due[i]`
+//! early, so that the next arming has nothing to report. No thread holds two of these locks at once.
 
 use std::any::TypeId;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
-use tickwheel_core::Wheel;
-
 use super::alarm::AlarmSlot;
-use super::retirement::{Afterlife, HeirAlarm};
-use super::{Alarm, Clock, SystemClock};
-use crate::instant::NEVER;
-use crate::sync::{AtomicU64, Mutex, OnceLock, Relaxed, thread_number};
-use crate::{Instant, Timer};
+use super::retirement::{FallbackAlarm, RetiredClock};
+use super::shard::{Found, Shard};
+use super::stats::{Stats, Tally};
+use super::{Alarm, Clock, SystemClock, Timer};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, OnceLock, Relaxed};
+use crate::time::{Instant, NEVER, system};
 
-/// The most entries that a turn touches before it lets go of a wheel's lock.
-const BATCH: usize = 64;
+/// The most room that one turn leaves for the next, in entries. More is a burst's, and is freed.
+const MOST_ROOM_KEPT: usize = 1 << 14;
 
 pub(crate) struct Engine {
     /// `None` is the system clock, which is read without a virtual call.
     clock: Option<Box<dyn Clock>>,
-    afterlife: OnceLock<Afterlife>,
-    due: Box<[AtomicU64]>,
-    lanes: OnceLock<Box<[Weak<Lane>]>>,
-    reached: AtomicU64,
+    /// True if time passes by itself and turns follow by themselves, so that one can wait for a turn.
+    is_self_turning: bool,
+    /// True once the wheels have been emptied. From then on no waiter can assume that it is armed.
+    has_evicted: AtomicBool,
+    turned: AtomicU64,
+    /// See [`Driver::keep_last_timeouts`](super::Driver::keep_last_timeouts).
+    keeps_last_timeouts: std::sync::atomic::AtomicBool,
+    pub(super) due: Box<[AtomicU64]>,
+    shards: OnceLock<Box<[Weak<Shard>]>>,
+    retired: OnceLock<RetiredClock>,
     plan: Mutex<Plan>,
     pub(super) alarm: AlarmSlot,
+    /// Where a turn sorts what it finds, kept so that a steady load allocates nothing.
+    room: parking_lot::Mutex<Vec<Found>>,
+    pub(super) tally: Tally,
 }
 
 struct Plan {
@@ -48,62 +58,11 @@ struct Plan {
 
 /// Who turns an engine.
 pub(crate) enum Turner {
-    Owner(Waker),
+    /// A user's event loop, or a test. The waker asks for a turn.
+    ByHand(Waker),
+    /// The background thread. The waker asks for a turn.
+    Thread(Waker),
     Alarm(Box<dyn Alarm>),
-}
-
-/// What a [`Timer`] points to: one of an engine's wheels. It is aligned so that two threads share no
-/// cache line, for a lock or for a reference count.
-#[repr(align(128))]
-pub(crate) struct Lane {
-    pub engine: Arc<Engine>,
-    index: usize,
-    /// The engine's lanes, less one.
-    mask: usize,
-    wheel: Mutex<Wheel<Waker>>,
-}
-
-impl Lane {
-    /// The calling thread's lane, if that is another one and still exists.
-    #[inline]
-    pub fn of_this_thread(&self) -> Option<Arc<Lane>> {
-        let index = thread_number() & self.mask;
-        if index == self.index {
-            return None;
-        }
-        self.engine.lane(index)
-    }
-
-    /// Whether it is the calling thread's, and holding on to it holds on to no runtime.
-    #[inline]
-    pub fn is_worth_keeping(&self) -> bool {
-        let engine = &self.engine;
-        self.index == thread_number() & self.mask && engine.clock.is_none() && !engine.is_retired()
-    }
-
-    /// Whether the driver is to visit this wheel at or before `when` as things stand.
-    #[inline]
-    pub fn is_visited_by(&self, when: u64) -> bool {
-        self.engine.due[self.index].load(Relaxed) <= when
-    }
-
-    /// Changes the wheel under its lock. `change` returns the deadline that it armed, or `NEVER`,
-    /// and a waker that it took out.
-    #[inline]
-    pub fn change(&self, change: impl FnOnce(&mut Wheel<Waker>) -> (u64, Option<Waker>)) {
-        let mut wheel = self.wheel.lock();
-        let (armed, displaced) = change(&mut wheel);
-        let due = &self.engine.due[self.index];
-        let is_earliest = armed < NEVER && armed < due.load(Relaxed);
-        if is_earliest {
-            due.store(armed, Relaxed);
-        }
-        drop(wheel);
-        if is_earliest {
-            self.engine.request_turn(armed);
-        }
-        drop(displaced);
-    }
 }
 
 impl Engine {
@@ -115,88 +74,126 @@ impl Engine {
     ) -> Box<[Timer]> {
         let is_custom = TypeId::of::<C>() != TypeId::of::<SystemClock>();
         let engine = Arc::new_cyclic(|engine| {
-            let (owner, alarm) = match turner(engine) {
-                Turner::Owner(waker) => (Some(Arc::new(waker)), None),
+            let turner = turner(engine);
+            let is_self_turning = !is_custom && !matches!(turner, Turner::ByHand(_));
+            let (owner, alarm) = match turner {
+                Turner::ByHand(waker) | Turner::Thread(waker) => (Some(Arc::new(waker)), None),
                 Turner::Alarm(alarm) => (None, Some(alarm)),
             };
             let wake_at = NEVER;
             Engine {
                 clock: is_custom.then(|| Box::new(clock) as _),
-                afterlife: OnceLock::new(),
+                is_self_turning,
+                has_evicted: AtomicBool::new(false),
+                turned: AtomicU64::new(0),
+                keeps_last_timeouts: false.into(),
                 due: (0..shards).map(|_| AtomicU64::new(NEVER)).collect(),
-                lanes: OnceLock::new(),
-                reached: AtomicU64::new(0),
+                shards: OnceLock::new(),
+                retired: OnceLock::new(),
                 plan: Mutex::new(Plan { wake_at, owner }),
                 alarm: AlarmSlot::new(engine.clone(), alarm),
+                room: Default::default(),
+                tally: Tally::default(),
             }
         });
-        let lane = |index| {
-            Timer(Arc::new(Lane {
-                engine: engine.clone(),
-                index,
-                mask: shards - 1,
-                wheel: Mutex::new(Wheel::new()),
-            }))
-        };
-        let lanes: Box<[Timer]> = (0..shards).map(lane).collect();
-        let weak_lanes = || lanes.iter().map(|lane| Arc::downgrade(&lane.0)).collect();
-        engine.lanes.get_or_init(weak_lanes);
-        lanes
+        let timer = |index| Timer::on(Arc::new(Shard::new(engine.clone(), index)));
+        let timers: Box<[Timer]> = (0..shards).map(timer).collect();
+        let weak = |timer: &Timer| Arc::downgrade(timer.shard());
+        (engine.shards).get_or_init(|| timers.iter().map(weak).collect());
+        timers
     }
 
-    /// `None` once the driver and every timer on that lane are gone, and with them all that waited.
-    fn lane(&self, index: usize) -> Option<Arc<Lane>> {
-        self.lanes.get()?[index].upgrade()
+    /// `None` once the driver and every timer on that shard are gone, and with them all that waited.
+    pub(super) fn shard(&self, index: usize) -> Option<Arc<Shard>> {
+        self.shards.get()?[index].upgrade()
+    }
+
+    fn shards(&self) -> impl Iterator<Item = Arc<Shard>> {
+        (0..self.due.len()).filter_map(|index| self.shard(index))
     }
 
     #[inline]
     pub fn now(&self) -> Instant {
         match &self.clock {
-            None => Instant::system_now(),
+            None => system::now(),
             Some(clock) => self.read_custom(&**clock),
         }
     }
 
     fn read_custom(&self, clock: &dyn Clock) -> Instant {
-        let reading = match self.afterlife.get() {
+        let reading = match self.retired.get() {
             None => clock.now(),
-            Some(afterlife) => afterlife.now(),
+            Some(retired) => retired.now(),
         };
         // The wheels never go back, so a timer behind them would be fired and re-armed in a loop.
-        Instant::from_nanos(reading.as_nanos().clamp(self.reached(), NEVER - 1))
+        Instant::from_nanos(reading.as_nanos().clamp(self.turned(), NEVER - 1))
     }
 
-    /// Whether instants mean the same on both engines.
-    pub fn shares_clock_with(&self, other: &Engine) -> bool {
-        std::ptr::eq(self, other) || (self.clock.is_none() && other.clock.is_none())
-    }
-
-    /// Whether the clock says that `when` has come. If so, this thread's later polls will agree.
+    /// Whether the clock says that the tick `when` has come.
+    #[inline]
     pub fn has_come(&self, when: u64) -> bool {
-        let has_come = when < NEVER && when <= self.now().as_nanos();
-        if has_come {
-            self.reached.fetch_max(when, Relaxed);
-        }
-        has_come
-    }
-
-    /// A time that has come. Short of retirement, nothing armed after it has been fired.
-    #[inline]
-    pub fn reached(&self) -> u64 {
-        self.reached.load(Relaxed)
+        when <= self.turned()
+            || match &self.clock {
+                None => system::has_come(when),
+                Some(clock) => when < NEVER && when <= self.read_custom(&**clock).as_nanos(),
+            }
     }
 
     #[inline]
-    pub fn is_retired(&self) -> bool {
-        self.afterlife.get().is_some()
+    pub fn is_on_system_clock(&self) -> bool {
+        self.clock.is_none()
+    }
+
+    /// The time of the latest turn.
+    #[inline]
+    pub fn turned(&self) -> u64 {
+        self.turned.load(Relaxed)
+    }
+
+    /// Whether a turn can be counted on to follow each deadline, with no help from its waiter.
+    #[inline]
+    pub fn turns_promptly(&self) -> bool {
+        self.is_self_turning && !self.has_evicted()
+    }
+
+    /// Whether a waker that was armed for the tick `when` is sure to be in its wheel, or to be woken
+    /// after this call.
+    #[inline]
+    pub(super) fn still_holds(&self, when: u64) -> bool {
+        self.turned() < when && !self.has_evicted()
+    }
+
+    #[inline]
+    fn has_evicted(&self) -> bool {
+        self.has_evicted.load(Relaxed)
+    }
+
+    pub(super) fn keep_last_timeouts(&self) {
+        (self.keeps_last_timeouts).store(self.is_self_turning, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn keeps_last_timeouts(&self) -> bool {
+        self.keeps_last_timeouts.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn is_retired(&self) -> bool {
+        self.retired.get().is_some()
     }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
         Instant::finite(self.plan.lock().wake_at)
     }
 
+    pub(super) fn stats(&self) -> Stats {
+        let waiting = self.shards().map(|shard| shard.len()).sum();
+        self.tally.stats(waiting)
+    }
+
+    /// Sees to it that a turn comes by `when`. `on_miss` is as for [`AlarmSlot::set`].
     #[cold]
-    fn request_turn(&self, when: u64) {
+    pub(super) fn request_turn(&self, when: u64, on_miss: &dyn Fn()) {
         let mut plan = self.plan.lock();
         if when >= plan.wake_at {
             return;
@@ -205,22 +202,30 @@ impl Engine {
         let owner = plan.owner.clone();
         drop(plan);
         match owner {
-            Some(owner) => owner.wake_by_ref(),
-            None => self.alarm.set(self),
+            Some(owner) => self.evict_on_panic(|| owner.wake_by_ref()),
+            None => self.alarm.set(self, on_miss),
         }
     }
 
     /// Wakes what is due, and returns when to turn next.
     pub fn turn(&self) -> Option<Instant> {
         let now = self.now().as_nanos();
-        self.reached.fetch_max(now, Relaxed);
+        self.turned.fetch_max(now, Relaxed);
+        let mut room = std::mem::take(&mut *self.room.lock());
         let mut earliest = NEVER;
         for (index, due) in self.due.iter().enumerate() {
-            // A wheel that would set the next wake is visited too: it may have been emptied.
-            let due = due.load(Relaxed);
-            if due <= now || due < earliest {
-                earliest = earliest.min(self.fire(index, now));
+            // A shard that would set the next wake is visited too: it may have been emptied.
+            let next = due.load(Relaxed);
+            if next <= now || next < earliest {
+                match self.shard(index) {
+                    Some(shard) => shard.fire(now, &mut room),
+                    None => due.store(NEVER, Relaxed),
+                }
+                earliest = earliest.min(due.load(Relaxed));
             }
+        }
+        if room.capacity() <= MOST_ROOM_KEPT {
+            *self.room.lock() = room;
         }
         let mut plan = self.plan.lock();
         let dues = self.due.iter().map(|due| due.load(Relaxed));
@@ -228,55 +233,34 @@ impl Engine {
         Instant::finite(plan.wake_at)
     }
 
-    /// Wakes what is due in one wheel, and returns that wheel's next wake.
-    fn fire(&self, index: usize, now: u64) -> u64 {
-        let Some(lane) = self.lane(index) else {
-            self.due[index].store(NEVER, Relaxed);
-            return NEVER;
-        };
-        let mut wakers = [const { None }; BATCH];
-        loop {
-            let mut wheel = lane.wheel.lock();
-            let mut budget = BATCH;
-            for slot in &mut wakers {
-                match wheel.pop_expired_within(now, &mut budget) {
-                    Ok(Some(expired)) => *slot = Some(expired.value),
-                    Ok(None) | Err(_) => break,
-                }
-            }
-            let due = wheel.next_wake().unwrap_or(NEVER);
-            self.due[index].store(due, Relaxed);
-            drop(wheel);
-            wake_all(wakers.iter_mut().map_while(Option::take));
-            if budget > 0 {
-                return due;
-            }
-        }
+    /// Forgets the plan and wakes every waiter, for when the turn that they wait for may not come.
+    /// Each arms again in its next poll, and so asks afresh.
+    pub(super) fn evict(&self) {
+        self.has_evicted.store(true, Relaxed);
+        self.plan.lock().wake_at = NEVER;
+        self.shards().for_each(|shard| shard.evict());
     }
 
-    /// Hands the engine over to `heir`, or to the background thread.
+    /// Calls on the turner. If that panics, other waiters must not go on trusting in the plan.
+    pub(super) fn evict_on_panic<R>(&self, call: impl FnOnce() -> R) -> R {
+        catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
+            self.evict();
+            resume_unwind(panic)
+        })
+    }
+
+    /// Hands the engine over to `fallback`, or to the background thread.
     ///
     /// Waiters are woken rather than moved. Most belong to a runtime's tasks, which are about to be
     /// dropped, and only one that waits again should start a thread.
-    pub(super) fn retire(&self, heir: Option<Timer>) {
+    pub(super) fn retire(&self, fallback: Option<Timer>) {
         let last_reading = self.clock.as_ref().map(|_| self.now());
-        let afterlife = Afterlife::new(last_reading, heir);
-        self.afterlife.get_or_init(|| afterlife.clone());
-        self.alarm.replace(Box::new(HeirAlarm::new(afterlife)));
-
-        let mut plan = self.plan.lock();
-        plan.wake_at = NEVER;
-        let owner = plan.owner.take();
-        drop(plan);
+        let clock = RetiredClock::new(last_reading, fallback);
+        self.retired.get_or_init(|| clock.clone());
+        self.alarm.replace(Box::new(FallbackAlarm::new(clock)));
+        let owner = self.plan.lock().owner.take();
         drop(owner);
-
-        for lane in (0..self.due.len()).filter_map(|index| self.lane(index)) {
-            let mut wheel = lane.wheel.lock();
-            let wakers = wheel.take_all();
-            self.due[lane.index].store(NEVER, Relaxed);
-            drop(wheel);
-            wake_all(wakers);
-        }
+        self.evict();
     }
 }
 

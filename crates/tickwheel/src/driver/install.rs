@@ -2,46 +2,105 @@
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::background;
-use crate::Timer;
+use super::append_only::AppendOnly;
+use super::{Timer, background};
 
 static DEFAULT: OnceLock<Timer> = OnceLock::new();
-static LOOKUPS: OnceLock<Box<Lookup>> = OnceLock::new();
+static LOOKUPS: AppendOnly<Box<dyn Lookup>> = AppendOnly::new();
 
-/// A list that only grows, so that reading it takes no lock.
-struct Lookup {
-    find: fn() -> Option<Timer>,
-    next: OnceLock<Box<Lookup>>,
+/// True while every timer that [`installed`] could give is on the system clock.
+static ALL_ON_SYSTEM_CLOCK: AtomicBool = AtomicBool::new(true);
+
+/// Finds the timer of the runtime that the calling thread is in, for [`install_lookup`].
+pub trait Lookup: Send + Sync + 'static {
+    /// That timer; `None` if the thread is in no runtime of this kind.
+    fn timer(&self) -> Option<Timer>;
+
+    /// Whether every timer that it will ever give is on the [`SystemClock`](super::SystemClock).
+    /// Then a timeout needn't look for its timer until its body waits. It is asked once.
+    fn is_on_system_clock(&self) -> bool {
+        false
+    }
+
+    /// A shortcut, for a lookup that can tell without making a handle: true only if
+    /// [`timer`](Self::timer) would now give a timer of the same driver as this one.
+    fn would_give(&self, _timer: &Timer) -> bool {
+        false
+    }
 }
 
-/// Makes `timer` the process's default, in place of the background one. The first call wins.
+impl Lookup for fn() -> Option<Timer> {
+    fn timer(&self) -> Option<Timer> {
+        self()
+    }
+}
+
+/// Makes `timer` the process's default, in place of the background one. The first call wins;
+/// [`try_install`] says whether this one did.
 pub fn install(timer: Timer) {
-    DEFAULT.get_or_init(|| timer);
+    let _ = try_install(timer);
+}
+
+/// [`install`], which hands `timer` back if the process already has a default.
+///
+/// ```
+/// use tickwheel::{ManualClock, driver};
+///
+/// assert!(driver::try_install(ManualClock::new().timer()).is_ok());
+/// assert!(driver::try_install(ManualClock::new().timer()).is_err());
+/// ```
+pub fn try_install(timer: Timer) -> Result<(), Timer> {
+    let is_on_system_clock = timer.engine().is_on_system_clock();
+    DEFAULT.set(timer)?;
+    ALL_ON_SYSTEM_CLOCK.fetch_and(is_on_system_clock, Relaxed);
+    Ok(())
 }
 
 /// Adds a way to find the timer of the runtime that the calling thread is in.
 ///
 /// Lookups are asked in the order they were added, before the default. Each call adds one, so an
 /// adapter guards it with a [`Once`](std::sync::Once).
+pub fn install_lookup(lookup: impl Lookup) {
+    ALL_ON_SYSTEM_CLOCK.fetch_and(lookup.is_on_system_clock(), Relaxed);
+    LOOKUPS.push(Box::new(lookup));
+}
+
+/// [`install_lookup`] for a plain function.
 pub fn install_contextual(find: fn() -> Option<Timer>) {
-    let next = OnceLock::new();
-    let mut lookup = Box::new(Lookup { find, next });
-    let mut link = &LOOKUPS;
-    while let Err(refused) = link.set(lookup) {
-        lookup = refused;
-        link = link.get().map_or(link, |taken| &taken.next);
+    install_lookup(find);
+}
+
+/// Whether the time can be read without knowing which timer [`installed`] would give.
+#[inline]
+pub(crate) fn all_on_system_clock() -> bool {
+    ALL_ON_SYSTEM_CLOCK.load(Relaxed)
+}
+
+/// The timer that is current outside any block.
+#[inline]
+pub(crate) fn installed() -> Cow<'static, Timer> {
+    match LOOKUPS.iter().find_map(|lookup| lookup.timer()) {
+        Some(timer) => Cow::Owned(timer),
+        None => Cow::Borrowed(DEFAULT.get().unwrap_or_else(|| background::timer())),
     }
 }
 
-#[inline]
-pub(crate) fn installed() -> Cow<'static, Timer> {
-    let mut link = &LOOKUPS;
-    while let Some(lookup) = link.get() {
-        if let Some(timer) = (lookup.find)() {
-            return Cow::Owned(timer);
-        }
-        link = &lookup.next;
+/// The timer for a block that began on the system clock, and put off choosing one.
+pub(crate) fn choose_late() -> Timer {
+    let timer = installed();
+    // Another clock may have been installed since the block began.
+    match timer.engine().is_on_system_clock() {
+        true => Timer::localize(timer),
+        false => Timer::background(),
     }
-    Cow::Borrowed(DEFAULT.get().unwrap_or_else(|| background()))
+}
+
+/// Whether [`installed`] would give a timer of the same driver as this one.
+#[inline]
+pub(crate) fn is_installed(timer: &Timer) -> bool {
+    (LOOKUPS.iter().next()).is_some_and(|first| first.would_give(timer))
+        || installed().shares_driver_with(timer)
 }

@@ -1,29 +1,43 @@
 //! The seam for adapters and hand-written event loops. Other code doesn't need it.
 //!
-//! A [`Driver`] owns the wheels behind a [`Timer`], and must be *turned* when their earliest
+//! A [`Driver`] owns the wheels behind a [`Timer`], and must be *turned* when tfallback earliest
 //! deadline comes. Either turn it yourself ([`Driver::new`]), or give it one native timer and let it
 //! turn itself ([`Driver::with_alarm`]). Then [`install`] it, if the free functions should use it.
 
 mod alarm;
+mod append_only;
 mod background;
 mod clock;
+mod coop;
 mod engine;
 mod install;
+pub(crate) mod last_timeout;
+mod patience;
+mod registration;
 mod retirement;
+mod shard;
+pub(crate) mod stats;
+pub(crate) mod streak;
+pub(crate) mod timer;
 
 use std::fmt;
-use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 pub use alarm::Alarm;
-pub(crate) use background::background;
 pub use clock::{Clock, SystemClock};
-pub(crate) use engine::{Engine, Lane, Turner, wake_all};
-pub(crate) use install::installed;
-pub use install::{install, install_contextual};
+pub use coop::install_coop_budget;
+pub(crate) use coop::{CoopYields, has_coop_budget};
+pub(crate) use engine::{Engine, Turner, wake_all};
+pub use install::{Lookup, install, install_contextual, install_lookup, try_install};
+pub(crate) use install::{all_on_system_clock, choose_late, installed, is_installed};
+pub(crate) use patience::Patience;
+pub(crate) use registration::{Registration, WakerIdentity, identity};
+use stats::Stats;
+pub(crate) use timer::Timer;
+pub use timer::WeakTimer;
 
 use crate::sync::SHARDS;
-use crate::{Instant, Timer, spare};
+use crate::time::Instant;
 
 /// Fires the deadlines of one [`Timer`].
 ///
@@ -48,11 +62,11 @@ use crate::{Instant, Timer, spare};
 /// }
 /// ```
 pub struct Driver {
-    /// One for each wheel. The engine refers to them weakly, to avoid a cycle.
-    lanes: Box<[Timer]>,
+    /// One for each shard. The engine refers to them weakly, to avoid a cycle.
+    timers: Box<[Timer]>,
     has_alarm: bool,
     /// Who serves the timer after retirement, if not the background thread.
-    heir: Option<Timer>,
+    fallback: Option<Timer>,
 }
 
 impl Driver {
@@ -62,7 +76,7 @@ impl Driver {
     /// that `turn` last gave. It may turn the driver itself. Act on what every turn gives,
     /// whichever thread made it: `waker` isn't woken for a deadline that a turn has told of.
     pub fn new(clock: impl Clock, waker: Waker) -> Driver {
-        Driver::start(clock, Turner::Owner(waker))
+        Driver::start(clock, Turner::ByHand(waker))
     }
 
     /// A driver that keeps `alarm` set to its earliest deadline, and is turned by the alarm's waker.
@@ -71,67 +85,61 @@ impl Driver {
         Driver::start(clock, Turner::Alarm(Box::new(alarm)))
     }
 
+    /// Makes a loop of timeouts in one task far cheaper. It is for a runtime's adapter, and does
+    /// nothing unless the driver has an alarm and is on the [`SystemClock`].
+    ///
+    /// A timeout that ends in time then stays armed, for its thread's next timeout to take over. So
+    /// for each thread the driver may hold one waker that nothing waits with, and wake it once.
+    #[must_use]
+    pub fn keep_last_timeouts(self) -> Driver {
+        self.timers[0].engine().keep_last_timeouts();
+        self
+    }
+
     fn start(clock: impl Clock, turner: Turner) -> Driver {
         Driver {
             has_alarm: matches!(turner, Turner::Alarm(_)),
-            lanes: Engine::start(clock, SHARDS, |_| turner),
-            heir: None,
+            timers: Engine::start(clock, SHARDS, |_| turner),
+            fallback: None,
         }
     }
 
     /// The timer that this driver serves.
     #[inline]
     pub fn timer(&self) -> Timer {
-        self.lanes[0].local()
+        self.timers[0].local()
     }
 
     /// Wakes what is due, and says when to turn again; `None` if nothing is armed.
     ///
     /// That time may be early, or already past. Turning more often does no harm.
+    #[must_use = "this is when to turn again: the driver won't ask for that turn"]
     pub fn turn(&self) -> Option<Instant> {
-        let engine = self.lanes[0].engine();
+        let engine = self.timers[0].engine();
         let next = engine.turn();
         if self.has_alarm {
-            engine.alarm.set(engine);
+            engine.alarm.set_after_turn(engine);
         }
         next
     }
 
     /// Retires to a timer that a model controls.
     #[cfg(tickwheel_loom)]
-    pub fn retire_to(mut self, heir: Timer) {
-        self.heir = Some(heir);
+    pub fn retire_to(mut self, fallback: Timer) {
+        self.fallback = Some(fallback);
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.lanes[0].engine().retire(self.heir.take());
+        let engine = self.timers[0].engine();
+        last_timeout::forget(engine);
+        engine.retire(self.fallback.take());
     }
 }
 
 impl fmt::Debug for Driver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Driver").finish_non_exhaustive()
-    }
-}
-
-/// Gives a [`Driver`]'s timer for as long as the driver exists. An adapter can keep it in a registry
-/// or a thread-local without keeping a dead runtime's wheels.
-#[derive(Clone, Debug)]
-pub struct WeakTimer(Weak<Lane>);
-
-impl WeakTimer {
-    /// A weak handle on `timer`. It is quickest on the thread that made it.
-    pub fn new(timer: &Timer) -> WeakTimer {
-        WeakTimer(Arc::downgrade(&timer.local().0))
-    }
-
-    /// The timer, unless its driver has retired.
-    #[inline]
-    pub fn upgrade(&self) -> Option<Timer> {
-        let spare = spare::take(|spare| Arc::as_ptr(&spare.0) == self.0.as_ptr());
-        let timer = spare.or_else(|| self.0.upgrade().map(Timer))?;
-        (!timer.engine().is_retired()).then_some(timer)
     }
 }

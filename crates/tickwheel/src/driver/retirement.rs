@@ -1,61 +1,66 @@
 //! The clock and the alarm of a timer that has outlived its driver.
 
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::Alarm;
-use crate::{Instant, Sleep, Timer};
+use super::{Alarm, Registration, Timer};
+use crate::time::{Instant, ticks};
 
-/// Time as it goes on from a retired clock's last reading, at the speed of its heir.
+/// Time as it goes on from a clock's last reading, at the speed of a fallback timer.
 #[derive(Clone)]
-pub(super) struct Afterlife {
+pub(super) struct RetiredClock {
     /// `None` is the background timer, which shouldn't be made before it is needed.
-    heir: Option<Timer>,
+    fallback: Option<Timer>,
     last_reading: Instant,
-    heir_reading: Instant,
+    /// What the fallback read at that moment.
+    fallback_reading: Instant,
 }
 
-impl Afterlife {
+impl RetiredClock {
     /// The system clock has no `last_reading`: it just goes on.
-    pub fn new(last_reading: Option<Instant>, heir: Option<Timer>) -> Afterlife {
-        let heir_reading = heir.as_ref().map_or_else(Instant::system_now, Timer::now);
-        Afterlife {
-            heir,
-            last_reading: last_reading.unwrap_or(heir_reading),
-            heir_reading,
+    pub fn new(last_reading: Option<Instant>, fallback: Option<Timer>) -> RetiredClock {
+        let fallback_reading = Timer::now_on(fallback.as_ref());
+        RetiredClock {
+            fallback,
+            last_reading: last_reading.unwrap_or(fallback_reading),
+            fallback_reading,
         }
     }
 
     pub fn now(&self) -> Instant {
-        let heir = self.heir.as_ref();
-        let heir_now = heir.map_or_else(Instant::system_now, Timer::now);
-        heir_now.rebase(self.heir_reading, self.last_reading)
+        let now = Timer::now_on(self.fallback.as_ref());
+        now.rebase(self.fallback_reading, self.last_reading)
     }
 }
 
-/// One sleep on the heir.
-pub(super) struct HeirAlarm {
-    afterlife: Afterlife,
-    sleep: Option<Sleep>,
+/// An alarm that is one deadline on the fallback timer.
+pub(super) struct FallbackAlarm {
+    clock: RetiredClock,
+    registration: Registration,
 }
 
-impl HeirAlarm {
-    pub fn new(afterlife: Afterlife) -> HeirAlarm {
-        let sleep = None;
-        HeirAlarm { afterlife, sleep }
+impl FallbackAlarm {
+    pub fn new(clock: RetiredClock) -> FallbackAlarm {
+        let registration = Registration::new();
+        FallbackAlarm {
+            clock,
+            registration,
+        }
     }
 }
 
-impl Alarm for HeirAlarm {
+impl Alarm for FallbackAlarm {
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        let Afterlife {
-            heir,
-            last_reading,
-            heir_reading,
-        } = &self.afterlife;
-        let heir = || heir.clone().unwrap_or_else(Timer::background);
-        let sleep = self.sleep.get_or_insert_with(|| heir().sleep_until(None));
-        sleep.reschedule(when.rebase(*last_reading, *heir_reading));
-        Pin::new(sleep).poll(cx)
+        let clock = &mut self.clock;
+        let when = ticks(when.rebase(clock.last_reading, clock.fallback_reading));
+        let timer = clock.fallback.get_or_insert_with(Timer::background);
+        self.registration.poll_by_clock(timer, when, cx.waker())
+    }
+}
+
+impl Drop for FallbackAlarm {
+    fn drop(&mut self) {
+        if let Some(timer) = &self.clock.fallback {
+            self.registration.cancel(timer);
+        }
     }
 }

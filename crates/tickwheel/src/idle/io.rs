@@ -4,8 +4,8 @@ use std::task::{Context, Poll};
 
 use futures_io::{AsyncBufRead, AsyncRead, AsyncWrite};
 
-use crate::Direction::{Read, Write};
-use crate::Watchdog;
+use super::Direction::{Read, Write};
+use super::Watchdog;
 
 pin_project_lite::pin_project! {
     /// A reader or writer under idle limits, from [`Idle::io`](crate::Idle::io).

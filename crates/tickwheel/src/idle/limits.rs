@@ -1,11 +1,10 @@
 use std::time::Duration;
 
-use crate::block::IdleLimits;
-use crate::entry::Target;
-use crate::instant::NEVER;
-use crate::into_deadline::ticks;
-use crate::{Deadline, Elapsed, ElapsedKind, IdleIo, IdleStream, Instant, IntoDeadline};
-use crate::{Timeout, Timer, Watchdog, context};
+use super::{IdleIo, IdleStream, Watchdog};
+use crate::block::{Deadline, Kind, Window};
+use crate::driver::Timer;
+use crate::time::{Instant, IntoDeadline, Limit, Origin, ticks};
+use crate::timeout::Timeout;
 
 /// An idle window and an optional total, from [`idle`](crate::idle). It is only a recipe: each
 /// wrapper or scope made from it has limits of its own, which start then.
@@ -30,15 +29,18 @@ pub struct Idle {
     pub(super) window: Option<Duration>,
     total: Option<Duration>,
     total_at: Option<Instant>,
+    pub(super) origin: Origin,
 }
 
 impl Idle {
+    #[track_caller]
     pub(crate) fn new(timer: Timer, window: Option<Duration>) -> Idle {
         Idle {
             timer,
             window,
             total: None,
             total_at: None,
+            origin: Origin::caller(Limit::NONE),
         }
     }
 
@@ -93,9 +95,11 @@ impl Idle {
     pub fn scope<F: Future>(&self, body: impl FnOnce(Activity) -> F) -> Timeout<F> {
         let timer = self.timer.local();
         let total = self.start_total();
-        let limits = IdleLimits::new(&timer, self.window, total.elapsed());
-        let target = Target::at(Instant::from_nanos(total.when));
-        Timeout::scope(target, timer, Some(limits), |total| body(Activity(total)))
+        let kind = Kind::Idle(Window::start(&timer, Limit::new(self.window)));
+        let origin = self.origin.with_limit(total.limit);
+        Timeout::scope(timer, total.when, origin, kind, |total| {
+            body(Activity(total))
+        })
     }
 
     pub(super) fn start_total(&self) -> Total {
@@ -111,27 +115,19 @@ impl Idle {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Total {
     pub when: u64,
-    limit: Option<Duration>,
+    pub limit: Limit,
 }
 
 impl Total {
     pub fn after(timer: &Timer, limit: Option<Duration>) -> Total {
-        let when = Target::after(timer, limit).when;
+        let limit = Limit::new(limit);
+        let when = limit.end(|| timer.now());
         Total { when, limit }
     }
 
     pub fn at(when: impl IntoDeadline) -> Total {
-        let when = ticks(when);
-        Total { when, limit: None }
-    }
-
-    #[inline]
-    pub fn is_due(&self, timer: &Timer) -> bool {
-        self.when < NEVER && self.when <= timer.now().as_nanos()
-    }
-
-    pub fn elapsed(&self) -> Elapsed {
-        Elapsed::new(self.when, ElapsedKind::Total, self.limit)
+        let (when, limit) = (ticks(when), Limit::NONE);
+        Total { when, limit }
     }
 }
 
@@ -146,11 +142,25 @@ impl Activity {
     /// From elsewhere it reads the clock.
     #[inline]
     pub fn touch(&self) {
-        let block = &self.0.0;
-        match context::is_inside(block) {
-            true => block.touch_inside(),
-            false => block.touch_outside(),
-        }
+        self.0.0.touch();
+    }
+
+    /// Changes the idle window, also the one that is running: it still counts from the last touch.
+    /// `None` removes it.
+    ///
+    /// ```
+    /// use std::{future::pending, time::Duration};
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let session = tickwheel::idle(Duration::from_secs(5)).scope(async |activity| {
+    ///     activity.set_window(Duration::from_secs(90)); // what the peer asked for
+    ///     pending::<()>().await
+    /// });
+    /// assert_eq!(session.await.unwrap_err().to_string(), "no activity for 90s");
+    /// # });
+    /// ```
+    pub fn set_window(&self, window: impl Into<Option<Duration>>) {
+        self.0.0.set_window(Limit::new(window));
     }
 
     /// The handle on the scope's total. It counts as [expired](Deadline::expired) whichever limit

@@ -3,7 +3,8 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::{FusedStream, Stream};
 
-use crate::{Direction, Elapsed, Watchdog};
+use super::{Direction, Watchdog};
+use crate::time::Elapsed;
 
 pin_project_lite::pin_project! {
     /// A stream under idle limits, from [`Idle::stream`](crate::Idle::stream).

@@ -1,11 +1,14 @@
-use std::pin::Pin;
+use std::fmt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
+use super::Idle;
 use super::limits::Total;
-use crate::entry::Target;
-use crate::into_deadline::ticks;
-use crate::{Elapsed, ElapsedKind, Idle, Instant, IntoDeadline, Sleep, Timer};
+use crate::block::Pace;
+use crate::driver::{self, CoopYields, Patience, Registration, Timer};
+use crate::time::{Elapsed, ElapsedKind, Instant, IntoDeadline, Limit, NEVER, Origin};
 
 /// Which half of a connection an operation belongs to. A source with one half is `Read`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,32 +42,49 @@ pub enum Direction {
 /// assert_eq!(next.await.unwrap_err().kind(), ElapsedKind::Idle);
 /// # });
 /// ```
-#[derive(Debug)]
 pub struct Watchdog {
+    timer: Timer,
     window: Option<Duration>,
     total: Total,
+    /// True once the total's expiry has been traced. Every later call fails too, but is no news.
+    is_total_traced: AtomicBool,
+    origin: Origin,
     /// By direction.
-    waits: [Option<Wait>; 2],
-    sleeps: [Sleep; 2],
-    wakers: [Option<Waker>; 2],
+    sides: [Side; 2],
 }
 
-#[derive(Clone, Copy, Debug)]
+struct Side {
+    wait: Option<Wait>,
+    registration: Registration,
+    waker: Option<Waker>,
+    pace: Pace,
+}
+
+/// An operation that is pending.
+#[derive(Clone, Copy)]
 struct Wait {
     /// `None` until there is a window to measure.
     since: Option<Instant>,
-    /// The operation that waits is under `watch_wait`.
+    /// The operation is under `watch_wait`.
     is_quiet: bool,
+    patience: Patience,
+    coop: CoopYields,
 }
 
 impl Watchdog {
     pub(super) fn new(limits: &Idle) -> Watchdog {
         Watchdog {
+            timer: limits.timer.local(),
             window: limits.window,
             total: limits.start_total(),
-            waits: [None; 2],
-            sleeps: [(); 2].map(|()| limits.timer.sleep_until(None)),
-            wakers: [None, None],
+            is_total_traced: AtomicBool::new(false),
+            origin: limits.origin,
+            sides: [(); 2].map(|()| Side {
+                wait: None,
+                registration: Registration::new(),
+                waker: None,
+                pace: Pace::default(),
+            }),
         }
     }
 
@@ -78,9 +98,12 @@ impl Watchdog {
         cx: &mut Context<'_>,
         operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Result<T, Elapsed>> {
-        self.check_total()?;
+        if self.is_total_reached() {
+            return self.poll_total_error(direction, cx).map(Err);
+        }
+        let had_coop_budget = self.sample_coop_budget(direction);
         let Poll::Ready(output) = operation(cx) else {
-            return self.poll_limits(direction, false, cx).map(Err);
+            return (self.poll_limits(direction, false, had_coop_budget, cx)).map(Err);
         };
         self.touch(direction);
         Poll::Ready(Ok(output))
@@ -96,10 +119,11 @@ impl Watchdog {
         cx: &mut Context<'_>,
         operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Result<T, Elapsed>> {
+        let had_coop_budget = self.sample_coop_budget(direction);
         let Poll::Ready(output) = operation(cx) else {
-            return self.poll_limits(direction, true, cx).map(Err);
+            return (self.poll_limits(direction, true, had_coop_budget, cx)).map(Err);
         };
-        if self.waits[direction as usize].is_some_and(|wait| wait.is_quiet) {
+        if (self.sides[direction as usize].wait).is_some_and(|wait| wait.is_quiet) {
             self.touch(direction);
         }
         Poll::Ready(Ok(output))
@@ -108,8 +132,8 @@ impl Watchdog {
     /// Fails if the total has been reached. With no total it reads no clock.
     #[inline]
     pub fn check_total(&self) -> Result<(), Elapsed> {
-        match self.total.is_due(self.timer()) {
-            true => Err(self.total.elapsed()),
+        match self.is_total_reached() {
+            true => Err(self.total_error()),
             false => Ok(()),
         }
     }
@@ -117,11 +141,13 @@ impl Watchdog {
     /// Notes progress in `direction`.
     #[inline]
     pub fn touch(&mut self, direction: Direction) {
-        if self.waits[0].is_some() || self.waits[1].is_some() {
-            self.waits[direction as usize] = None;
+        if self.sides[0].wait.is_some() || self.sides[1].wait.is_some() {
+            self.sides[direction as usize].wait = None;
             // The other direction reads the clock for itself, when it starts to wait again.
             self.wake_waiting();
-            self.waits = [None; 2];
+            for side in &mut self.sides {
+                (side.wait, side.pace) = (None, Pace::default());
+            }
         }
     }
 
@@ -143,59 +169,123 @@ impl Watchdog {
 
     /// Replaces the total with one of `limit` from now.
     pub fn set_total(&mut self, limit: impl Into<Option<Duration>>) {
-        self.total = Total::after(self.timer(), limit.into());
-        self.wake_waiting();
+        self.replace_total(Total::after(&self.timer, limit.into()));
     }
 
     /// Replaces the total with one that is reached at `when`.
     pub fn set_total_at(&mut self, when: impl IntoDeadline) {
-        self.total = Total::at(when);
+        self.replace_total(Total::at(when));
+    }
+
+    fn replace_total(&mut self, total: Total) {
+        (self.total, self.is_total_traced) = (total, AtomicBool::new(false));
         self.wake_waiting();
     }
 
     /// Lets go of the wakers, when the source has ended.
     pub(super) fn stop(&mut self) {
-        self.waits = [None; 2];
-        self.wakers = [None, None];
-        self.sleeps = [(); 2].map(|()| self.timer().sleep_until(None));
-    }
-
-    #[inline]
-    fn timer(&self) -> &Timer {
-        self.sleeps[0].timer()
+        for side in &mut self.sides {
+            (side.wait, side.waker) = (None, None);
+            side.registration.cancel(&self.timer);
+        }
     }
 
     fn wake_waiting(&self) {
-        for (wait, waker) in self.waits.iter().zip(&self.wakers) {
-            if let (Some(_), Some(waker)) = (wait, waker) {
+        for side in &self.sides {
+            if let (Some(_), Some(waker)) = (&side.wait, &side.waker) {
                 waker.wake_by_ref();
             }
         }
+    }
+
+    /// Asks only if a `Pending` could be an expiry, so that a run of ready items doesn't pay.
+    #[inline]
+    fn sample_coop_budget(&self, direction: Direction) -> bool {
+        let may_expire = self.sides[direction as usize].wait.is_some()
+            || self.window == Some(Duration::ZERO)
+            || self.total.when < NEVER;
+        !may_expire || driver::has_coop_budget()
+    }
+
+    #[inline]
+    fn is_total_reached(&self) -> bool {
+        self.total.when < NEVER && self.timer.engine().has_come(self.total.when)
+    }
+
+    fn total_error(&self) -> Elapsed {
+        let origin = self.origin.with_limit(self.total.limit);
+        let elapsed = Elapsed::new(self.total.when, ElapsedKind::Total, origin);
+        if !self.is_total_traced.swap(true, Relaxed) {
+            elapsed.trace(|| self.timer.now());
+        }
+        elapsed
+    }
+
+    #[cold]
+    fn poll_total_error(&mut self, direction: Direction, cx: &mut Context<'_>) -> Poll<Elapsed> {
+        let pace = &mut self.sides[direction as usize].pace;
+        ready!(pace.poll_report(Some(&self.timer), cx.waker()));
+        Poll::Ready(self.total_error())
     }
 
     fn poll_limits(
         &mut self,
         direction: Direction,
         is_quiet: bool,
+        had_coop_budget: bool,
         cx: &mut Context<'_>,
     ) -> Poll<Elapsed> {
-        let side = direction as usize;
-        let known_start = self.waits[side].and_then(|wait| wait.since);
-        let since = known_start.or_else(|| self.window.map(|_| self.timer().now()));
-        self.waits[side] = Some(Wait { since, is_quiet });
-        (self.wakers[side].get_or_insert_with(|| cx.waker().clone())).clone_from(cx.waker());
-
-        let window_end = ticks(since.zip(self.window).map(|(since, window)| since + window));
-        let is_total = self.total.when <= window_end;
-        self.sleeps[side].set(Target {
-            when: window_end.min(self.total.when),
-            far: known_start.is_none() && !is_total && Target::is_far(self.window),
+        let is_total_reached = self.is_total_reached();
+        let (timer, waker) = (&self.timer, cx.waker());
+        let side = &mut self.sides[direction as usize];
+        (side.waker.get_or_insert_with(|| waker.clone())).clone_from(waker);
+        let wait = side.wait.get_or_insert(Wait {
+            since: None,
+            is_quiet,
+            patience: Patience::BEGUN,
+            coop: CoopYields::default(),
         });
-        ready!(Pin::new(&mut self.sleeps[side]).poll(cx));
-        self.waits[side] = None;
-        Poll::Ready(match is_total {
-            true => self.total.elapsed(),
-            false => Elapsed::new(window_end, ElapsedKind::Idle, self.window),
-        })
+        wait.is_quiet = is_quiet;
+
+        let window = Limit::new(self.window);
+        let has_begun = wait.since.is_some();
+        let window_end = window.end(|| *wait.since.get_or_insert_with(|| timer.now()));
+        let is_window_over = self.window == Some(Duration::ZERO)
+            || (has_begun && wait.patience.is_due(Some(timer), window_end));
+        if !is_window_over && !is_total_reached {
+            (wait.coop, side.pace) = (CoopYields::default(), Pace::Waited);
+            let when = window_end.min(self.total.when);
+            side.registration.wait(timer, || when, waker);
+            return Poll::Pending;
+        }
+
+        if wait.coop.should_yield(had_coop_budget, waker) {
+            return Poll::Pending;
+        }
+        ready!(side.pace.poll_report(Some(timer), waker));
+        side.wait = None;
+        side.registration.cancel(timer);
+        if !is_window_over || self.total.when <= window_end {
+            return Poll::Ready(self.total_error());
+        }
+        let origin = self.origin.with_limit(window);
+        let elapsed = Elapsed::new(window_end, ElapsedKind::Idle, origin);
+        elapsed.trace(|| timer.now());
+        Poll::Ready(elapsed)
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl fmt::Debug for Watchdog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watchdog")
+            .field("window", &self.window)
+            .field("total", &self.total_deadline())
+            .finish_non_exhaustive()
     }
 }

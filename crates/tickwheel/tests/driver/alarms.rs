@@ -95,6 +95,6 @@ fn turning_by_hand_sets_the_alarm_again() {
     let event_loop = EventLoop::with_alarm();
     let _probes = [10, 30].map(|millis| event_loop.probe(millis));
     event_loop.machine.state().reading += ms(10);
-    event_loop.driver.turn();
+    _ = event_loop.driver.turn();
     assert_eq!(event_loop.machine.state().wait, Some(ms(20)));
 }

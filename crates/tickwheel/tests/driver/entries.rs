@@ -74,14 +74,10 @@ fn a_poll_sees_a_deadline_that_the_driver_has_yet_to_reach() {
 }
 
 #[test]
-fn only_the_first_poll_of_a_long_sleep_skips_the_clock() {
+fn the_first_poll_of_a_long_sleep_sees_the_clock_though_the_driver_is_overdue() {
     let event_loop = EventLoop::turned_by_hand();
     let _earlier = event_loop.probe(1);
     let mut sleep = event_loop.timer.sleep(ms(5_000));
-    event_loop.machine.state().clock_reads = 0;
-    assert!(poll(&mut sleep, Waker::noop()).is_pending());
-    assert_eq!(event_loop.machine.state().clock_reads, 0);
-
     event_loop.machine.state().reading += ms(5_000);
     assert!(poll(&mut sleep, Waker::noop()).is_ready());
 }

@@ -15,7 +15,6 @@ pub const START: Instant = Instant::from_nanos(100 * YEAR.as_nanos() as u64);
 
 pub struct State {
     pub reading: Instant,
-    pub clock_reads: usize,
     /// How often the loop has come back to the driver.
     pub rings: usize,
     /// The loop's own time until it does so again.
@@ -31,7 +30,6 @@ impl Machine {
     pub fn new() -> Machine {
         Machine(Arc::new(Mutex::new(State {
             reading: START,
-            clock_reads: 0,
             rings: 0,
             wait: None,
             ringer: None,
@@ -45,9 +43,7 @@ impl Machine {
 
 impl Clock for Machine {
     fn now(&self) -> Instant {
-        let mut state = self.state();
-        state.clock_reads += 1;
-        state.reading
+        self.state().reading
     }
 }
 

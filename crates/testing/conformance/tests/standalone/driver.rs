@@ -50,36 +50,17 @@ fn a_deadline_that_has_come_is_due_before_the_driver_turns() {
     assert!(naps.iter_mut().all(|nap| task.poll(nap).is_ready()));
 }
 
-/// The first poll of a block whose body overruns `limit` and then yields, while the driver is
-/// overdue for another deadline.
-fn overrun(
-    by_hand: &ByHand,
-    task: &Task,
-    limit: Duration,
-) -> (impl Future<Output = bool> + Unpin, bool) {
-    let mut earlier = by_hand.timer.sleep(ms(1));
-    task.wait_on(&mut earlier);
-    let body = async move {
-        by_hand.clock.advance(2 * limit);
-        pending::<()>().await
-    };
-    let mut block = Box::pin(async move { by_hand.timer.timeout(limit, body).await.is_err() });
-    let expired = task.poll(&mut block) == Poll::Ready(true);
-    (block, expired)
-}
-
 #[test]
-fn a_block_that_overruns_expires_by_the_next_turn_at_the_latest() {
+fn a_block_that_overruns_expires_at_its_first_wait_though_the_driver_is_overdue() {
     for limit in [ms(5), ms(999), ms(1_000), HOUR] {
-        let (by_hand, task) = (ByHand::new(), Task::default());
-        let (mut block, expired) = overrun(&by_hand, &task, limit);
-        if !expired {
-            by_hand.driver.turn();
-            assert_eq!(
-                (task.wakes(), task.poll(&mut block)),
-                (1, Poll::Ready(true))
-            );
-        }
+        let (ByHand { clock, timer, .. }, task) = (&ByHand::new(), Task::default());
+        let mut earlier = timer.sleep(ms(1));
+        task.wait_on(&mut earlier);
+        let mut block = Box::pin(timer.timeout(limit, async {
+            clock.advance(2 * limit);
+            pending::<()>().await
+        }));
+        assert!(matches!(task.poll(&mut block), Poll::Ready(Err(_))));
     }
 }
 

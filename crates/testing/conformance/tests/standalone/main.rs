@@ -56,7 +56,7 @@ impl ByHand {
 
     fn pass(&self, duration: Duration) {
         self.clock.advance(duration);
-        self.driver.turn();
+        _ = self.driver.turn();
     }
 }
 

@@ -125,11 +125,14 @@ fn exhaust_the_budget() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deadline_that_is_due_needs_no_budget() {
+async fn a_sleep_that_is_due_needs_no_budget_and_a_block_waits_for_one() {
+    let start = tokio_now();
     exhaust_the_budget();
     assert_eq!(timer().sleep(Duration::ZERO).now_or_never(), Some(()));
-    let block = timer().timeout(Duration::ZERO, pending::<()>());
-    assert!(block.now_or_never().unwrap().is_err());
+    let mut block = timer().timeout(Duration::ZERO, pending::<()>());
+    assert_eq!((&mut block).now_or_never(), None);
+    assert!(block.await.is_err());
+    assert_eq!(tokio_now(), start);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,13 +1,11 @@
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant as StdInstant};
+
+use super::system::STD_ANCHOR;
 
 /// Deadlines from here up never come. The values above it mark the states of a block.
 pub(crate) const NEVER: u64 = u64::MAX - 3;
-
-/// The `std` instant that is [`Instant::ANCHOR`].
-static STD_ANCHOR: LazyLock<StdInstant> = LazyLock::new(StdInstant::now);
 
 /// A point in time, in nanoseconds, on the clock of some [`Timer`](crate::Timer).
 ///
@@ -51,6 +49,7 @@ impl Instant {
 
     /// The time from `earlier` to `self`, or `None` if `earlier` is later.
     #[inline]
+    #[must_use]
     pub fn checked_duration_since(&self, earlier: Instant) -> Option<Duration> {
         self.0.checked_sub(earlier.0).map(Duration::from_nanos)
     }
@@ -63,22 +62,16 @@ impl Instant {
 
     /// `self + duration`, or `None` where that would saturate.
     #[inline]
+    #[must_use]
     pub fn checked_add(&self, duration: Duration) -> Option<Instant> {
         self.0.checked_add(checked_nanos(duration)?).map(Instant)
     }
 
     /// `self - duration`, or `None` where that would saturate.
     #[inline]
+    #[must_use]
     pub fn checked_sub(&self, duration: Duration) -> Option<Instant> {
         self.0.checked_sub(checked_nanos(duration)?).map(Instant)
-    }
-
-    #[inline]
-    pub(crate) fn system_now() -> Instant {
-        let anchor = *STD_ANCHOR;
-        // No process runs for long enough to saturate, and checking would add a tenth to a reading.
-        let uptime = StdInstant::now().duration_since(anchor);
-        Instant(Instant::ANCHOR.0 + uptime.as_nanos() as u64)
     }
 
     /// `None` for a deadline that never comes.
@@ -94,7 +87,7 @@ impl Instant {
 }
 
 #[inline]
-fn checked_nanos(duration: Duration) -> Option<u64> {
+pub(super) fn checked_nanos(duration: Duration) -> Option<u64> {
     let whole_seconds = duration.as_secs().checked_mul(1_000_000_000)?;
     whole_seconds.checked_add(duration.subsec_nanos().into())
 }

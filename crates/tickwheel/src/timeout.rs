@@ -1,21 +1,22 @@
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use futures_core::FusedFuture;
 
-use super::state::Block;
-use super::{IdleLimits, Shared};
-use crate::entry::{Entry, Target};
-use crate::{Deadline, Elapsed, IntoDeadline, Timer};
+use crate::block::{Block, Deadline, Kind};
+use crate::driver::{self, Timer};
+use crate::time::{Elapsed, Origin};
 
 pin_project_lite::pin_project! {
     /// A *block*: a future under a deadline, from [`timeout`](crate::timeout),
     /// [`scope`](crate::scope) and their kin.
     ///
     /// - The body is polled first, and a ready body wins. A pending body whose deadline has passed
-    ///   is dropped, and then the block returns [`Elapsed`]. Tasks that it spawned go on.
+    ///   is dropped, and then the block returns [`Elapsed`]. Tasks that it spawned go on, unless they
+    ///   run under its [`budget`](crate::budget).
+    /// - Overload is not blamed on the body. A block that waits expires only after its runtime has
+    ///   looked at its I/O, and not in a poll for which the task had no coop budget.
     /// - The outermost deadline wins. If a block and one around it are both due, the outer one
     ///   reports, and no code after the inner one runs.
     /// - Only a body that waits can be ended: see [`checkpoint`](crate::checkpoint).
@@ -38,22 +39,21 @@ pin_project_lite::pin_project! {
 
 impl<F> Timeout<F> {
     #[inline]
-    pub(crate) fn new(target: Target, timer: Timer, body: impl IntoFuture<IntoFuture = F>) -> Self {
-        Timeout {
-            body: Some(body.into_future()),
-            block: Block::fixed(timer, target),
-        }
+    pub(crate) fn new(block: Block, body: impl IntoFuture<IntoFuture = F>) -> Self {
+        let body = Some(body.into_future());
+        Timeout { block, body }
     }
 
     pub(crate) fn scope(
-        target: Target,
         timer: Timer,
-        idle: Option<Box<IdleLimits>>,
+        when: u64,
+        origin: Origin,
+        kind: Kind,
         body: impl FnOnce(Deadline) -> F,
     ) -> Self {
-        let shared = Shared::new(timer, Entry::new(target), idle);
-        let mut block = Block::shared(shared.clone());
-        let body = Some(block.enclose(|| body(Deadline(shared))));
+        let mut block = Block::shared(timer, when, origin, kind);
+        let deadline = Deadline(block.share());
+        let body = Some(block.enclose(|| body(deadline)));
         Timeout { block, body }
     }
 
@@ -73,16 +73,16 @@ impl<F: Future> Future for Timeout<F> {
         let Some(body) = this.body.as_mut().as_pin_mut() else {
             panic!("a `Timeout` was polled after it had returned");
         };
-        block.adopt_shared();
-        // While the block gives way its deadline has passed, and the body must get no further.
+        let mut had_coop_budget = true;
         if !block.is_giving_way() {
+            had_coop_budget = driver::has_coop_budget();
             if let Poll::Ready(output) = block.enclose(|| body.poll(cx)) {
                 block.finish();
                 this.body.set(None);
                 return Poll::Ready(Ok(output));
             }
         }
-        let elapsed = ready!(block.poll_expiry(cx.waker()));
+        let elapsed = ready!(block.poll_expiry(had_coop_budget, cx.waker()));
         this.body.set(None);
         Poll::Ready(Err(elapsed))
     }
@@ -97,33 +97,7 @@ impl<F: Future> FusedFuture for Timeout<F> {
 impl<F> fmt::Debug for Timeout<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Timeout")
-            .field("deadline", &self.deadline())
+            .field("deadline", &self.block)
             .finish_non_exhaustive()
     }
 }
-
-/// [`timeout`](crate::timeout) and [`timeout_at`](crate::timeout_at) as methods of any future.
-///
-/// ```
-/// use std::time::Duration;
-/// use tickwheel::TimeoutExt;
-///
-/// # tickwheel::ManualClock::new().block_on(async {
-/// assert_eq!(async { 7 }.timeout(Duration::from_secs(1)).await, Ok(7));
-/// # });
-/// ```
-pub trait TimeoutExt: IntoFuture + Sized {
-    /// Runs this future for at most `limit`, counted from this call.
-    #[inline]
-    fn timeout(self, limit: impl Into<Option<Duration>>) -> Timeout<Self::IntoFuture> {
-        crate::timeout(limit, self)
-    }
-
-    /// Runs this future until `when` at the latest.
-    #[inline]
-    fn timeout_at(self, when: impl IntoDeadline) -> Timeout<Self::IntoFuture> {
-        crate::timeout_at(when, self)
-    }
-}
-
-impl<F: IntoFuture> TimeoutExt for F {}

@@ -1,5 +1,4 @@
-use crate::Instant;
-use crate::instant::NEVER;
+use super::{Instant, NEVER};
 
 /// What can be given as a deadline: an [`Instant`], a [`std::time::Instant`], or an
 /// `Option<Instant>`, where `None` is no deadline. The trait is sealed.
@@ -28,7 +27,7 @@ impl IntoDeadline for std::time::Instant {}
 impl IntoDeadline for Option<Instant> {}
 
 mod sealed {
-    use crate::Instant;
+    use super::Instant;
 
     pub trait Sealed {
         fn instant(self) -> Option<Instant>;

@@ -1,0 +1,46 @@
+//! What a timer has done. Only turns write these figures, so a timeout that doesn't expire pays nothing.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// A timer's figures at one moment, from [`Timer::stats`](super::Timer::stats).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The futures that wait on it now. On a runtime's timer, each other thread's last timeout may
+    /// still be among them.
+    pub waiting: usize,
+    /// How many its turns have woken. A deadline that was moved later counts at its old time too.
+    pub fired: u64,
+    /// How long after their deadlines the latest of those were woken.
+    pub last_lateness: Duration,
+    /// The most that this has ever been. It grows when the runtime is starved.
+    pub worst_lateness: Duration,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    fired: AtomicU64,
+    last_lateness: AtomicU64,
+    worst_lateness: AtomicU64,
+}
+
+impl Tally {
+    pub fn note_wakes(&self, count: usize, nanos_late: u64) {
+        if count > 0 {
+            self.fired.fetch_add(count as u64, Relaxed);
+            self.last_lateness.store(nanos_late, Relaxed);
+            self.worst_lateness.fetch_max(nanos_late, Relaxed);
+        }
+    }
+
+    pub fn stats(&self, waiting: usize) -> Stats {
+        Stats {
+            waiting,
+            fired: self.fired.load(Relaxed),
+            last_lateness: Duration::from_nanos(self.last_lateness.load(Relaxed)),
+            worst_lateness: Duration::from_nanos(self.worst_lateness.load(Relaxed)),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_core::FusedFuture;
+
+use crate::block::{Block, Budget, Ended, Kind};
+use crate::driver::Timer;
+use crate::time::{Elapsed, Limit, NEVER, Origin};
+use crate::timeout::Timeout;
+
+impl Budget {
+    /// Runs `future` as a block that is due once this budget has ended. Spawn it anywhere.
+    ///
+    /// Inside it, [`current_deadline`](crate::current_deadline) and [`budget`](crate::budget) include
+    /// this budget's blocks, so trees of tasks nest to any depth. A [`shield`](crate::shield) in it
+    /// holds off this block alone, never those of the budget. It keeps the current timer of the task
+    /// that polls it, unless the budget is in virtual time.
+    ///
+    /// ```
+    /// use std::{future::pending, time::Duration};
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let parent = tickwheel::timeout(Duration::from_secs(1), pending::<()>());
+    /// let child = parent.deadline().budget().run(pending::<()>());
+    /// let (parent, child) = futures::join!(parent, child);
+    /// assert_eq!(child, parent);
+    /// # });
+    /// ```
+    #[track_caller]
+    pub fn run<F: IntoFuture>(&self, future: F) -> Run<F::IntoFuture> {
+        let timer = self.timer().map_or_else(Timer::current, Timer::local);
+        let (origin, kind) = (Origin::caller(Limit::NONE), Kind::Child(self.clone()));
+        Run {
+            timeout: Timeout::new(Block::shared(timer, NEVER, origin, kind), future),
+            ended: self.ended(),
+        }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// The future from [`Budget::run`]. It has the rules of a [`Timeout`]: a ready body wins, and a
+    /// pending one is dropped before the budget's error is returned.
+    #[must_use = "a block does nothing unless it is awaited"]
+    pub struct Run<F> {
+        #[pin]
+        timeout: Timeout<F>,
+        ended: Ended,
+    }
+}
+
+impl<F: Future> Future for Run<F> {
+    type Output = Result<F::Output, Elapsed>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let had_ended = this.ended.budget().has_ended();
+        let poll = this.timeout.poll(cx);
+        if poll.is_ready() {
+            this.ended.stop_listening();
+        } else if !had_ended && !this.ended.listen(cx.waker()) {
+            // The end may have come just after the block looked.
+            cx.waker().wake_by_ref();
+        }
+        poll
+    }
+}
+
+impl<F: Future> FusedFuture for Run<F> {
+    fn is_terminated(&self) -> bool {
+        self.timeout.is_terminated()
+    }
+}
+
+impl<F> fmt::Debug for Run<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run")
+            .field("budget", self.ended.budget())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,61 @@
+//! Reading the system's monotonic clock.
+
+use std::sync::LazyLock;
+use std::time::Instant as StdInstant;
+
+use super::{Instant, NEVER};
+
+/// The `std` instant that is [`Instant::ANCHOR`].
+pub(super) static STD_ANCHOR: LazyLock<StdInstant> = LazyLock::new(StdInstant::now);
+
+#[cfg(not(tickwheel_loom))]
+#[inline]
+pub(crate) fn now() -> Instant {
+    let anchor = *STD_ANCHOR;
+    // No process runs for long enough to saturate, and checking would add a tenth to a reading.
+    let uptime = StdInstant::now().duration_since(anchor);
+    Instant::from_nanos(Instant::ANCHOR.as_nanos() + uptime.as_nanos() as u64)
+}
+
+#[cfg(tickwheel_loom)]
+pub(crate) fn now() -> Instant {
+    Instant::from_nanos(crate::sync::advance_model_clock(0))
+}
+
+/// Whether the tick `when` has come. For one that is far off, this is cheaper than [`now`].
+#[inline]
+pub(crate) fn has_come(when: u64) -> bool {
+    #[cfg(all(target_os = "linux", not(tickwheel_loom)))]
+    if coarse::is_far_off(when) {
+        return false;
+    }
+    when < NEVER && when <= now().as_nanos()
+}
+
+/// The kernel's note of the time at its last tick, which takes a fifth as long to read as the clock.
+#[cfg(all(target_os = "linux", not(tickwheel_loom)))]
+mod coarse {
+    use std::sync::LazyLock;
+
+    use rustix::time::{ClockId, clock_gettime};
+
+    /// Ten of the kernel's ticks at its slowest rate, in nanoseconds.
+    const MARGIN: u64 = 100_000_000;
+
+    /// From the kernel's origin to ours. Ours is read second, so a delay only widens the margin.
+    static OFFSET: LazyLock<u64> = LazyLock::new(|| {
+        let kernel = read(ClockId::Monotonic);
+        super::now().as_nanos().wrapping_sub(kernel)
+    });
+
+    #[inline]
+    fn read(clock: ClockId) -> u64 {
+        let time = clock_gettime(clock);
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    }
+
+    #[inline]
+    pub fn is_far_off(when: u64) -> bool {
+        read(ClockId::MonotonicCoarse).wrapping_add(*OFFSET) + MARGIN < when
+    }
+}
