@@ -1,38 +1,56 @@
 //! Memory, as the allocator counts it.
 
+use std::ops::RangeInclusive;
 use std::pin::{Pin, pin};
 use std::task::Context;
 use std::time::Duration;
+
+use indicatif::HumanCount;
 
 use super::{Probe, Row};
 use crate::runtimes::tokio_on_this_thread;
 use crate::{Tasks, memory};
 
-const LIMIT: Duration = Duration::from_secs(600);
+pub(super) const LIMIT: Duration = Duration::from_secs(600);
 
-pub(super) fn bytes_per_sleep() -> Row {
+pub(super) fn bytes_per_sleep(sleeps: usize) -> Row {
+    let count = HumanCount(sleeps as u64);
+    bytes_row(format!("each of {count} armed sleeps"), sleeps..=sleeps)
+}
+
+pub(super) fn bytes_per_sleep_at_worst() -> Row {
+    let what = "each armed sleep, at the worst count from 10,000 to 10,000,000";
+    bytes_row(what.into(), 10_000..=10_000_000)
+}
+
+fn bytes_row(what: String, counts: RangeInclusive<usize>) -> Row {
+    let (fewest, most) = counts.into_inner();
+    let ours = move || most_bytes_each(tickwheel::sleep, fewest, most);
+    let tokio = move || most_bytes_each(tokio::time::sleep, fewest, most);
     Row {
-        name: "Memory: each of 1,000,000 armed sleeps, future included".into(),
+        name: format!("Memory: {what}, future included"),
         unit: "bytes",
-        target: Some(1.0),
-        probes: vec![
-            Probe::new("tickwheel", || bytes_each(tickwheel::sleep)),
-            Probe::new("tokio", || bytes_each(tokio::time::sleep)),
-        ],
+        target: None,
+        probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
 }
 
-fn bytes_each<S: Future>(sleep: fn(Duration) -> S) -> f64 {
-    const SLEEPS: usize = 1_000_000;
+/// Arms sleeps one by one, and looks at every count from `fewest` to `most`.
+fn most_bytes_each<S: Future>(sleep: fn(Duration) -> S, fewest: usize, most: usize) -> f64 {
     let (runtime, tasks) = (tokio_on_this_thread(), Tasks::new(1));
     let _entered = runtime.enter();
-    let mut sleeps = Vec::with_capacity(SLEEPS);
+    let mut sleeps = Vec::with_capacity(most);
     let before = memory::live_bytes();
-    sleeps.extend((0..SLEEPS).map(|_| Box::pin(sleep(LIMIT))));
-    for sleep in &mut sleeps {
+    let mut worst = 0.0_f64;
+    for count in 1..=most {
+        let mut sleep = Box::pin(sleep(LIMIT));
         arm(sleep.as_mut(), &tasks);
+        sleeps.push(sleep);
+        if count >= fewest {
+            worst = worst.max((memory::live_bytes() - before) / count as f64);
+        }
     }
-    (memory::live_bytes() - before) / SLEEPS as f64
+    worst
 }
 
 pub(super) fn steady_allocations() -> Row {
@@ -73,7 +91,7 @@ fn allocations(cycle: fn(Duration, &Tasks)) -> f64 {
     (memory::allocations() - before) as f64
 }
 
-fn arm(future: Pin<&mut impl Future>, tasks: &Tasks) {
+pub(super) fn arm(future: Pin<&mut impl Future>, tasks: &Tasks) {
     let mut cx = Context::from_waker(tasks.waker(0));
     assert!(future.poll(&mut cx).is_pending());
 }

@@ -1,5 +1,6 @@
 //! The rows of the scorecard: the headline suites, and what isn't a time for each operation.
 
+mod bursts;
 mod echo;
 mod footprint;
 mod idle_wrapper;
@@ -50,7 +51,14 @@ pub fn all() -> Vec<Row> {
     let timed = suites::headline().into_iter().map(Row::from);
     let others = [
         idle_wrapper::added_cost(),
-        footprint::bytes_per_sleep(),
+        footprint::bytes_per_sleep(10_000),
+        footprint::bytes_per_sleep(100_000),
+        footprint::bytes_per_sleep(1_000_000),
+        footprint::bytes_per_sleep(10_000_000),
+        footprint::bytes_per_sleep_at_worst(),
+        bursts::held_after_one(),
+        bursts::held_after_one_on_each_thread(),
+        bursts::longest_arming(),
         footprint::steady_allocations(),
         lateness::on_tokio(),
         lateness::on_smol(),
