@@ -10,8 +10,8 @@ use crate::board::{Board, forever, ms};
 #[test]
 fn the_portable_library_runs_in_three_slots() {
     let board = Board::<3>::new();
-    // Each of a check's limits gets a tick added, and one check has four in a row.
-    board.block_on(portable::check_all(board.timer, ms(4)));
+    // Each of a check's limits gets a tick added, and one check has three in a row.
+    board.block_on(portable::check_all(board.timer, ms(3)));
     assert_eq!((board.timer.available(), board.timer.overflows()), (3, 0));
 }
 
@@ -51,7 +51,7 @@ fn the_time_is_rounded_down_at_any_rate() {
 #[test]
 fn the_library_can_be_sent_to_another_core() {
     let board = Board::<3>::new();
-    let checks = portable::check_all(board.timer, ms(4));
+    let checks = portable::check_all(board.timer, ms(3));
     let other_core = std::thread::spawn(move || board.block_on(checks));
     other_core.join().unwrap();
 }

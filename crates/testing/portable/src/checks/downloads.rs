@@ -8,7 +8,7 @@ use tickwheel_traits::{Elapsed, Timer};
 use super::{Checks, ms};
 use crate::{DownloadError, download};
 
-const IDLE: Duration = ms(40);
+const IDLE: Duration = ms(200);
 
 type Chunk = Result<[u8; 3], u8>;
 
@@ -30,9 +30,9 @@ impl<T: Timer> Checks<T> {
 
     pub async fn a_steady_download_outlasts_its_idle_limit(&self) {
         let start = self.timer.now();
-        let outcome = download(self.timer.clone(), self.chunks(10), IDLE).await;
-        assert_eq!(outcome, Ok(30));
-        self.assert_took(start, 100);
+        let outcome = download(self.timer.clone(), self.chunks(30), IDLE).await;
+        assert_eq!(outcome, Ok(90));
+        self.assert_took(start, 300);
     }
 
     pub async fn a_download_that_falls_silent_expires(&self) {
@@ -40,7 +40,7 @@ impl<T: Timer> Checks<T> {
         let source = self.chunks(3).chain(stream::pending());
         let outcome = download(self.timer.clone(), source, IDLE).await;
         assert_eq!(outcome, Err(DownloadError::Silent(Elapsed)));
-        self.assert_took(start, 30 + 40);
+        self.assert_took(start, 30 + 200);
     }
 
     pub async fn a_download_reports_the_error_of_its_source(&self) {

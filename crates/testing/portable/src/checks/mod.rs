@@ -1,4 +1,4 @@
-//! Each check's outcome holds however long the machine stalls; only its lateness has a limit.
+//! On a real clock the machine may stall, so wherever two deadlines race they are far apart.
 
 mod downloads;
 mod rules;
@@ -9,7 +9,7 @@ use core::time::Duration;
 use tickwheel_traits::Timer;
 
 /// Runs [`download`](crate::download) and [`Sender`](crate::Sender) against scripted peers, and
-/// checks the rules of the traits. It takes about half a second of the timer's time, and three of
+/// checks the rules of the traits. It takes just over a second of the timer's time, and three of
 /// its slots.
 ///
 /// # Panics

@@ -40,9 +40,9 @@ impl<T: Timer> Link for LossyLink<T> {
 
 impl<T: Timer> Checks<T> {
     pub async fn a_sender_backs_off_until_it_is_acknowledged(&self) {
-        let mut sender = Sender::new(self.timer.clone(), ms(10));
+        let mut sender = Sender::new(self.timer.clone(), ms(80));
         // The second packet shows that the waits start afresh.
-        for (lost, waited) in [(3, 10 + 20 + 40), (1, 10)] {
+        for (lost, waited) in [(2, 80 + 160), (1, 80)] {
             let (start, mut link) = (self.timer.now(), LossyLink::new(&self.timer, lost));
             let round_trip = sender.send(&mut link, b"ping", Duration::MAX).await;
             self.assert_about(round_trip.unwrap(), ROUND_TRIP);
