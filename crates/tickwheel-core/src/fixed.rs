@@ -8,8 +8,8 @@ use crate::storage::Storage;
 /// A timing wheel for up to `N` timers, with no allocator.
 ///
 /// It takes under 1 KB, plus at most 24 bytes for each timer beside its value. `N` is at most
-/// 65,000, which the compiler checks. To save memory it keeps no minimum for each bucket: in
-/// looking for the next deadline it reads up to eight timers of one bucket instead.
+/// 65,000, which the compiler checks. To save memory it keeps a minimum for only one bucket of each
+/// level: in looking for the next deadline it first reads up to eight timers of a bucket.
 ///
 /// ```
 /// use tickwheel_core::FixedWheel;
@@ -42,6 +42,44 @@ impl<T, const N: usize> FixedWheel<T, N> {
     }
 
     crate::api::common_methods!();
+
+    /// Puts off some of the work that made a bounded pop run out of budget. Returns how many timers
+    /// it moved, which is at most `most`, and zero if the next one is better left to a pop.
+    ///
+    /// Such a pop was sorting a bucket, timer by timer. This takes the next timers that aren't due
+    /// and files them together, under the earliest of their deadlines, for about a sixth of the cost.
+    /// They are sorted when that time comes near, so the wheel's promises all still hold.
+    ///
+    /// ```
+    /// use tickwheel_core::{FixedWheel, OutOfBudget};
+    ///
+    /// let mut wheel = FixedWheel::<(), 100>::new();
+    /// for when in 1_100..1_200 {
+    ///     let key = wheel.try_insert(10, ()).unwrap();
+    ///     wheel.reschedule(key, when).unwrap();
+    /// }
+    /// assert_eq!(wheel.pop_expired_within(10, &mut 4), Err(OutOfBudget));
+    /// assert_eq!(wheel.defer_sorting(95), 95);
+    /// assert_eq!(wheel.pop_expired_within(10, &mut 4), Ok(None));
+    /// assert_eq!(wheel.pop_expired(2_000).unwrap().when, 1_100);
+    /// ```
+    pub fn defer_sorting(&mut self, most: usize) -> usize {
+        let wheel = &mut self.hierarchy;
+        let Some(from) = wheel.draining else {
+            return 0;
+        };
+        let Some((batch, emptied)) = wheel.storage.cut_batch(from, wheel.cursor, most) else {
+            return 0;
+        };
+        if emptied {
+            wheel.vacate(from);
+        }
+        // To the wheel the others look as if they had been moved later, which it already allows.
+        let to =
+            Hierarchy::<Lists<T, N>>::occupy(&mut wheel.occupied, wheel.cursor, batch.earliest);
+        wheel.storage.link_batch(to, &batch);
+        batch.len
+    }
 
     /// The number of timers, armed or not.
     pub fn len(&self) -> usize {

@@ -228,7 +228,7 @@ impl<S: Storage> Hierarchy<S> {
 
     /// Marks and returns the bucket for a time that isn't before the cursor.
     #[inline(always)]
-    fn occupy(occupied: &mut Occupancy, cursor: u64, when: u64) -> usize {
+    pub fn occupy(occupied: &mut Occupancy, cursor: u64, when: u64) -> usize {
         let level = ((when ^ cursor) | 1).ilog2() / S::DIGIT_BITS;
         let slot = (when >> (level * S::DIGIT_BITS)) as usize % Self::SLOTS;
         let bucket = level as usize * Self::SLOTS + slot;
@@ -246,7 +246,7 @@ impl<S: Storage> Hierarchy<S> {
     }
 
     #[inline]
-    fn vacate(&mut self, bucket: usize) {
+    pub fn vacate(&mut self, bucket: usize) {
         self.occupied.remove(bucket);
         if self.draining == Some(bucket) {
             self.draining = None;

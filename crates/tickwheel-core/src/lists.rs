@@ -6,7 +6,8 @@
 use crate::storage::{Entry, Storage, UNARMED};
 
 const DIGIT_BITS: u32 = 4;
-const BUCKETS: usize = (u64::BITS.div_ceil(DIGIT_BITS) as usize) << DIGIT_BITS;
+const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
+const BUCKETS: usize = LEVELS << DIGIT_BITS;
 const NONE: u16 = 0;
 
 /// The first entry of a list links back to `FIRST_BUCKET + bucket`.
@@ -39,9 +40,22 @@ impl Links {
     }
 }
 
+/// Entries that were next to each other in a list, and are still linked among themselves.
+pub(crate) struct Batch {
+    first: u16,
+    last: u16,
+    pub len: usize,
+    pub earliest: u64,
+}
+
 pub(crate) struct Lists<T, const N: usize> {
     slots: [Slot<T>; N],
     heads: [u16; BUCKETS],
+    /// For each level, the one bucket whose minimum is kept: there is no room to keep them all.
+    /// Zero is none. Level zero needs none, as each of its buckets is one tick.
+    watched: [u8; LEVELS],
+    /// The earliest deadline filed in each watched bucket since it was empty.
+    minimums: [u64; LEVELS],
     free: u16,
     len: u16,
 }
@@ -57,6 +71,8 @@ impl<T, const N: usize> Lists<T, N> {
         Self {
             slots: [const { Slot::Vacant { next: NONE } }; N],
             heads: [NONE; BUCKETS],
+            watched: [0; LEVELS],
+            minimums: [0; LEVELS],
             free: NONE,
             len: 0,
         }
@@ -95,6 +111,72 @@ impl<T, const N: usize> Lists<T, N> {
             if self.get(index).is_some() {
                 self.release(index);
             }
+        }
+    }
+
+    /// Cuts up to `most` entries off the front of a bucket, stopping at one that is due by `now`.
+    /// Also says whether that left the bucket empty.
+    #[inline(never)] // so that the loop has the registers to itself
+    pub fn cut_batch(&mut self, bucket: usize, now: u64, most: usize) -> Option<(Batch, bool)> {
+        let first = self.heads[bucket];
+        let (mut last, mut rest, mut room, mut earliest) = (NONE, first, most, u64::MAX);
+        while room > 0 {
+            let Some(entry) = self.linked(rest) else {
+                break;
+            };
+            // Only a new minimum can be due, which saves most entries a comparison.
+            if entry.when <= earliest {
+                if entry.when <= now {
+                    break;
+                }
+                earliest = entry.when;
+            }
+            (last, rest) = (rest, Links::from_place(entry.place).next);
+            room -= 1;
+        }
+        if last == NONE {
+            return None;
+        }
+        self.set_head(bucket, rest);
+        let batch = Batch {
+            first,
+            last,
+            len: most - room,
+            earliest,
+        };
+        Some((batch, rest == NONE))
+    }
+
+    pub fn link_batch(&mut self, bucket: usize, batch: &Batch) {
+        let next = self.heads[bucket];
+        self.note_deadline(bucket, batch.earliest);
+        self.relink(next, |links| links.previous = batch.last);
+        self.relink(batch.last, |links| links.next = next);
+        self.set_head(bucket, batch.first);
+    }
+
+    fn set_head(&mut self, bucket: usize, link: u16) {
+        self.heads[bucket] = link;
+        self.relink(link, |links| links.previous = FIRST_BUCKET + bucket as u16);
+    }
+
+    /// Keeps the minimums, for a deadline that is about to be filed.
+    ///
+    /// Watching can begin only while a bucket is empty. It goes to the bucket that is needed first.
+    #[inline(always)]
+    fn note_deadline(&mut self, bucket: usize, when: u64) {
+        let level = bucket >> DIGIT_BITS;
+        if level == 0 {
+            return;
+        }
+        let watched = usize::from(self.watched[level]);
+        if self.heads[bucket] == NONE {
+            if watched == 0 || bucket <= watched || self.heads[watched] == NONE {
+                self.watched[level] = bucket as u8;
+                self.minimums[level] = when;
+            }
+        } else if bucket == watched {
+            self.minimums[level] = self.minimums[level].min(when);
         }
     }
 
@@ -140,7 +222,8 @@ impl<T, const N: usize> Storage for Lists<T, N> {
         }
     }
 
-    fn link(&mut self, bucket: usize, index: u32, _when: u64) -> u32 {
+    fn link(&mut self, bucket: usize, index: u32, when: u64) -> u32 {
+        self.note_deadline(bucket, when);
         let link = index as u16 + 1;
         let next = core::mem::replace(&mut self.heads[bucket], link);
         self.relink(next, |links| links.previous = link);
@@ -148,6 +231,7 @@ impl<T, const N: usize> Storage for Lists<T, N> {
         Links { previous, next }.to_place()
     }
 
+    #[cfg_attr(target_os = "none", inline(never))] // one copy, to save flash
     fn unlink(&mut self, place: u32) -> Option<usize> {
         let Links { previous, next } = Links::from_place(place);
         self.relink(next, |links| links.previous = previous);
@@ -164,7 +248,9 @@ impl<T, const N: usize> Storage for Lists<T, N> {
         let Some(entry) = self.linked(head) else {
             unreachable!()
         };
-        (u32::from(head) - 1, self.unlink(entry.place).is_some())
+        let next = Links::from_place(entry.place).next;
+        self.set_head(bucket, next);
+        (u32::from(head) - 1, next == NONE)
     }
 
     fn earliest(&self, bucket: usize) -> Option<u64> {
@@ -177,7 +263,11 @@ impl<T, const N: usize> Storage for Lists<T, N> {
             earliest = earliest.min(entry.when);
             link = Links::from_place(entry.place).next;
         }
-        (link == NONE).then_some(earliest)
+        if link == NONE {
+            return Some(earliest);
+        }
+        let level = bucket >> DIGIT_BITS;
+        (level > 0 && usize::from(self.watched[level]) == bucket).then_some(self.minimums[level])
     }
 
     fn can_stay(&self, _place: u32, _when: u64) -> bool {

@@ -227,6 +227,22 @@ fn the_largest_fixed_wheel_uses_every_slot() {
 }
 
 #[test]
+fn a_fixed_wheel_goes_straight_to_a_crowded_tick() {
+    let mut wheel = FixedWheel::<(), 100>::new();
+    // The second lap reuses the bucket, whose old minimum must be forgotten.
+    for when in [0x1_2345, 0x11_2345] {
+        wheel.pop_expired(when - 0x1_2345);
+        wheel.try_insert(when + 0x2_0000, ()).unwrap();
+        (0..50).for_each(|_| _ = wheel.try_insert(when, ()).unwrap());
+        assert_eq!(wheel.next_wake(), Some(when));
+        for _ in 0..50 {
+            assert!(wheel.pop_expired_within(when, &mut 1).unwrap().is_some());
+        }
+        assert!(wheel.pop_expired(when + 0x2_0000).is_some() && wheel.is_empty());
+    }
+}
+
+#[test]
 fn errors_name_their_cause() {
     assert!(StaleKey.to_string().contains("expired or been removed"));
     assert!(OutOfBudget.to_string().contains("budget ran out"));

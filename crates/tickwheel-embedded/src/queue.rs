@@ -21,6 +21,13 @@ use crate::{Alarm, Elapsed, RescheduleError};
 /// How many timers one critical section may move within the wheel.
 const MOVES_PER_SECTION: usize = 4;
 
+/// How many such sections one interrupt gets. It puts off the rest of its sorting, because one
+/// bucket may hold every timer, and those that are due would wait for all the others.
+const SORTING_SECTIONS: u32 = 4;
+
+/// How many timers' sorting one critical section may put off.
+const DEFERRALS_PER_SECTION: usize = 40;
+
 /// A [`Queue`] without its type parameters, so that futures and handles need none.
 pub(crate) trait AnyQueue: Sync {
     fn after(&self, limit: Option<Duration>) -> u64;
@@ -145,17 +152,26 @@ impl<const N: usize> State<N> {
     }
 
     /// Does a bounded piece of the interrupt's work. The last piece sets the alarm.
+    /// `sorting_sections` counts the pieces that only sorted.
     fn expire_step(
         &mut self,
         alarm: &impl Alarm,
         now: u64,
+        sorting_sections: &mut u32,
     ) -> ControlFlow<Option<u64>, Option<Waker>> {
         // Code that preempts the interrupt between pieces must set the alarm itself.
         self.alarm_at = None;
+        let has_sorted_enough = *sorting_sections >= SORTING_SECTIONS;
+        if has_sorted_enough && self.wheel.defer_sorting(DEFERRALS_PER_SECTION) > 0 {
+            return Continue(None);
+        }
         let mut budget = MOVES_PER_SECTION;
         match self.wheel.disarm_expired_within(now, &mut budget) {
             Ok(Some(key)) => Continue(self.slot(key).waker.take()),
-            Err(OutOfBudget) => Continue(None),
+            Err(OutOfBudget) => {
+                *sorting_sections += 1;
+                Continue(None)
+            }
             Ok(None) => {
                 self.alarm_at = self.wheel.next_wake();
                 alarm.set(self.alarm_at);
@@ -222,9 +238,9 @@ impl<A: Alarm, const N: usize> Queue<A, N> {
 
     /// Wakes what is due and sets the alarm for the rest. Returns the time that it was set to.
     pub fn expire(&self) -> Option<u64> {
-        let mut now = self.alarm.now();
+        let (mut now, mut sorting_sections) = (self.alarm.now(), 0);
         loop {
-            match self.lock(|state| state.expire_step(&self.alarm, now)) {
+            match self.lock(|state| state.expire_step(&self.alarm, now, &mut sorting_sections)) {
                 Continue(Some(due)) => due.wake(),
                 Continue(None) => {}
                 Break(alarm_at) => {

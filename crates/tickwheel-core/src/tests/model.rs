@@ -30,6 +30,10 @@ enum Step {
     Thin(usize),
     Pop(Time),
     PopWithin(Time, usize),
+    /// Moves every armed timer later, each by another amount below this.
+    Scatter(u64),
+    /// A pop of one timer at the next wake; then batches of this size are put off while any can be.
+    Defer(usize),
     Disarm(Time),
     /// What an event loop does: pop everything at `next_wake`.
     Wake,
@@ -69,6 +73,8 @@ fn step() -> impl Strategy<Value = Step> {
         10 => now().prop_map(Step::Pop),
         10 => (now(), 0..6usize).prop_map(|(now, budget)| Step::PopWithin(now, budget)),
         5 => now().prop_map(Step::Disarm),
+        4 => (1..5_000u64).prop_map(Step::Scatter),
+        8 => (0..20usize).prop_map(Step::Defer),
         8 => Just(Step::Wake),
         2 => (2..40usize).prop_map(Step::Thin),
         1 => Just(Step::Shrink),
@@ -155,7 +161,7 @@ impl Model {
 }
 
 macro_rules! agrees_with_the_model {
-    ($name:ident, $new:expr, $capacity:expr, $insert:expr, $resize:expr, $audit:expr) => {
+    ($name:ident, $new:expr, $capacity:expr, $insert:expr, $resize:expr, $audit:expr, $defer:expr) => {
         proptest! {
             #![proptest_config(Config {
                 cases: 192,
@@ -232,6 +238,24 @@ macro_rules! agrees_with_the_model {
                             let key = wheel.disarm_expired_within(now, &mut budget).unwrap();
                             model.disarmed(now, key, wheel.next_wake());
                         }
+                        Step::Scatter(spread) => {
+                            for timer in core::mem::take(&mut model.live) {
+                                let delay = timer.value as u64 * 7_919 % spread;
+                                let when = timer.when.map(|when| when.saturating_add(delay));
+                                assert_eq!(wheel.reschedule(timer.key, when), Ok(()));
+                                model.set(timer.key, when, timer.value);
+                            }
+                        }
+                        Step::Defer(most) => {
+                            let now = wheel.next_wake().unwrap_or(0);
+                            match wheel.pop_expired_within(now, &mut 1) {
+                                Ok(popped) => model.popped(now, popped, wheel.next_wake()),
+                                Err(OutOfBudget) => model.now = model.now.max(now),
+                            }
+                            while let moved @ 1.. = $defer(&mut wheel, most) {
+                                assert!(moved <= most);
+                            }
+                        }
                         Step::Wake => {
                             let now = wheel.next_wake().unwrap_or(0);
                             while let Some(expired) = wheel.pop_expired(now) {
@@ -279,7 +303,8 @@ agrees_with_the_model!(
         Some(more) => wheel.reserve(more),
         None => wheel.shrink_to_fit(),
     },
-    |wheel: &Wheel<usize>| wheel.hierarchy.storage.audit_room()
+    |wheel: &Wheel<usize>| wheel.hierarchy.storage.audit_room(),
+    |_, _| 0
 );
 
 agrees_with_the_model!(
@@ -288,5 +313,6 @@ agrees_with_the_model!(
     100,
     FixedWheel::<usize, 100>::try_insert,
     |_, _: Option<usize>| (),
-    |_| ()
+    |_| (),
+    FixedWheel::defer_sorting
 );

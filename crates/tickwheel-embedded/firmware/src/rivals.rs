@@ -4,6 +4,7 @@ use core::cell::RefCell;
 use core::pin::Pin;
 use core::task::{Context, Waker};
 
+use cortex_m_semihosting::{hprint, hprintln};
 use critical_section::Mutex;
 use embassy_executor_timer_queue::TimerQueueItem;
 use embassy_time_queue_utils::queue_generic::ConstGenericQueue;
@@ -25,9 +26,6 @@ pub trait Handler: Sync {
     fn interrupt(&self);
 }
 
-/// The order of [`each_rival`](crate::each_rival)'s results.
-pub const NAMES: &str = "tickwheel / integrated / generic";
-
 /// Calls `$measure::<$timers>` with each rival in turn, on the unit struct `$alarm`.
 #[macro_export]
 macro_rules! each_rival {
@@ -46,13 +44,19 @@ macro_rules! each_rival {
     }};
 }
 
-/// Prints a row of a Markdown table, with a cell for each number of timers.
+/// Starts a Markdown table of what [`each_rival`](crate::each_rival) gave.
+pub fn print_heading(unit: &str) {
+    hprint!("| {}: tickwheel / integrated / generic ", unit);
+    hprintln!("| 8 timers | 64 timers | 512 timers |\n|---|---|---|---|");
+}
+
+/// Prints a row of that table, with a cell for each number of timers.
 pub fn print_row(name: &str, cells: [[u32; 3]; 3]) {
-    cortex_m_semihosting::hprint!("| {} |", name);
+    hprint!("| {} |", name);
     for [ours, integrated, generic] in cells {
-        cortex_m_semihosting::hprint!(" {} / {} / {} |", ours, integrated, generic);
+        hprint!(" {} / {} / {} |", ours, integrated, generic);
     }
-    cortex_m_semihosting::hprintln!();
+    hprintln!();
 }
 
 pub struct Tickwheel<A: 'static, const N: usize> {

@@ -3,6 +3,7 @@
 mod alarm;
 mod blocks;
 mod board;
+mod crowds;
 #[cfg(feature = "defmt")]
 mod defmt_errors;
 mod full;

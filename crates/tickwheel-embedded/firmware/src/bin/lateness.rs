@@ -7,12 +7,11 @@ use core::cell::{Cell, RefCell};
 use core::panic::PanicInfo;
 use core::task::{RawWaker, RawWakerVTable, Waker};
 
-use cortex_m_semihosting::hprintln;
 use critical_section::Mutex;
 use firmware::board::{self, BoardAlarm, CLOCK_HZ};
 use firmware::each_rival;
 use firmware::random_limits::{RandomLimits, SECOND};
-use firmware::rivals::{Handler, NAMES, Rival, print_row};
+use firmware::rivals::{Handler, Rival, print_heading, print_row};
 use heapless::Deque;
 use tickwheel_embedded::Alarm;
 
@@ -111,11 +110,7 @@ fn main() -> ! {
         each_rival!(measure, SlowAlarm, 64),
         each_rival!(measure, SlowAlarm, 512),
     ];
-    hprintln!(
-        "| Microseconds: {} | 8 timers | 64 timers | 512 timers |",
-        NAMES
-    );
-    hprintln!("|---|---|---|---|");
+    print_heading("Microseconds");
     for (row, name) in ["Lateness, mean", "Lateness, worst"].iter().enumerate() {
         print_row(name, sizes.map(|rivals| rivals.map(|figures| figures[row])));
     }

@@ -11,16 +11,20 @@ use core::panic::PanicInfo;
 use core::task::Waker;
 
 use cortex_m_semihosting::hprintln;
-use firmware::rivals::{NAMES, print_row};
+use firmware::rivals::{print_heading, print_row};
 use firmware::{each_rival, stopwatch};
 use tickwheel_core::FixedWheel;
 use tickwheel_embedded::{Deadline, Sleep, Timer};
 
 use alarm::MemoryAlarm;
-use workloads::{ROWS, measure};
+use workloads::{Costs, measure};
 
 /// The instructions for which the timer may mask interrupts, however many timers there are.
 const SECTION_LIMIT: u32 = if cfg!(microbit) { 3_000 } else { 1_600 };
+
+/// These two are for 512 timers on the Cortex-M3.
+const INTERRUPT_LIMIT: u32 = 20_000;
+const ONE_TICK_LIMIT: u32 = 60_000;
 
 // The RAM that the docs promise, on a 32-bit target.
 const _: () = {
@@ -38,36 +42,78 @@ fn main() -> ! {
         each_rival!(measure, MemoryAlarm, 512),
     ];
 
-    let timing_sections = cfg!(feature = "time-sections");
-    if !timing_sections {
-        let fixed = size_of::<Timer<MemoryAlarm, 0>>();
-        let slot = size_of::<Timer<MemoryAlarm, 1>>() - fixed;
-        let (sleep, handle) = (size_of::<Sleep>(), size_of::<Deadline>());
-        hprintln!(
-            "Bytes: Timer {} + {} a slot; Sleep {}; Deadline {}",
-            fixed,
-            slot,
-            sleep,
-            handle
-        );
-        hprintln!(
-            "| Instructions: {} | 8 timers | 64 timers | 512 timers |",
-            NAMES
-        );
-        hprintln!("|---|---|---|---|");
-    }
-    for (row, name) in ROWS.iter().enumerate() {
-        if timing_sections == (row == ROWS.len() - 1) {
-            print_row(name, sizes.map(|rivals| rivals.map(|figures| figures[row])));
+    let row =
+        |name, figure: fn(Costs) -> u32| print_row(name, sizes.map(|rivals| rivals.map(figure)));
+
+    if cfg!(feature = "time-sections") {
+        row("Longest critical section", |c| c.longest_section);
+        for [ours, ..] in sizes {
+            assert!(
+                ours.longest_section <= SECTION_LIMIT,
+                "a critical section is too long"
+            );
         }
+        firmware::exit(true);
     }
-    for [[.., longest_section], ..] in sizes {
+
+    print_bytes();
+    print_break_even(24, each_rival!(measure, MemoryAlarm, 24));
+    print_break_even(32, each_rival!(measure, MemoryAlarm, 32));
+    print_heading("Instructions");
+    row("Reschedule later", |c| c.reschedule_later);
+    row("Reschedule earlier", |c| c.reschedule_earlier);
+    row("A heartbeat, with its share of interrupts and polls", |c| {
+        c.heartbeat
+    });
+    row("Alarm interrupt, mean", |c| c.mean_interrupt);
+    row("Alarm interrupt, longest", |c| c.longest_interrupt);
+    row("The same, among heartbeats", |c| c.longest_among_heartbeats);
+    row("Alarm interrupts, all timers due on one tick", |c| {
+        c.one_tick
+    });
+    row("The same, but one is due half a second before", |c| {
+        c.one_tick_behind_another
+    });
+    row("Start a sleep", |c| c.start);
+    row("A whole sleep: start, interrupts, last poll", |c| {
+        c.whole_sleep
+    });
+
+    if !cfg!(microbit) {
+        let [.., [ours, ..]] = sizes;
+        let longest = ours.longest_interrupt.max(ours.longest_among_heartbeats);
+        assert!(longest <= INTERRUPT_LIMIT, "an interrupt is too long");
         assert!(
-            longest_section <= SECTION_LIMIT,
-            "a critical section is too long"
+            ours.one_tick <= ONE_TICK_LIMIT,
+            "timers on one tick cost too much"
         );
     }
     firmware::exit(true)
+}
+
+fn print_bytes() {
+    let fixed = size_of::<Timer<MemoryAlarm, 0>>();
+    let slot = size_of::<Timer<MemoryAlarm, 1>>() - fixed;
+    let (sleep, handle) = (size_of::<Sleep>(), size_of::<Deadline>());
+    hprintln!(
+        "Bytes: Timer {} + {} a slot; Sleep {}; Deadline {}",
+        fixed,
+        slot,
+        sleep,
+        handle
+    );
+}
+
+/// For the numbers of timers between which the wheel overtakes the lists.
+fn print_break_even(timers: usize, rivals: [Costs; 3]) {
+    let [ours, integrated, generic] = rivals.map(|costs| costs.whole_sleep);
+    hprintln!(
+        "A whole sleep, {} timers: {} / {} / {}",
+        timers,
+        ours,
+        integrated,
+        generic
+    );
 }
 
 #[panic_handler]

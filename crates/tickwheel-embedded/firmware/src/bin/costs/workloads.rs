@@ -10,18 +10,21 @@ use firmware::stopwatch::instructions;
 use crate::alarm::{ALARM_AT, NOW, UNSET};
 use crate::tasks;
 
-pub const ROWS: [&str; 10] = [
-    "Reschedule later",
-    "Reschedule earlier",
-    "A heartbeat, with its share of interrupts and polls",
-    "Alarm interrupt, mean",
-    "Alarm interrupt, longest",
-    "Alarm interrupt, longest among heartbeats",
-    "Alarm interrupts, all timers due on one tick",
-    "Start a sleep",
-    "A whole sleep: start, interrupts, last poll",
-    "Longest critical section",
-];
+/// Instructions, for one queue with one number of timers.
+#[derive(Clone, Copy)]
+pub struct Costs {
+    pub reschedule_later: u32,
+    pub reschedule_earlier: u32,
+    pub heartbeat: u32,
+    pub mean_interrupt: u32,
+    pub longest_interrupt: u32,
+    pub longest_among_heartbeats: u32,
+    pub one_tick: u32,
+    pub one_tick_behind_another: u32,
+    pub start: u32,
+    pub whole_sleep: u32,
+    pub longest_section: u32,
+}
 
 const SLEEPS_MEASURED: u32 = 2_048;
 
@@ -162,9 +165,8 @@ impl<const N: usize> Bench<'_, N> {
     }
 }
 
-/// A figure for each of [`ROWS`].
 #[inline(never)]
-pub fn measure<const N: usize>(rival: &mut dyn Rival) -> [u32; ROWS.len()] {
+pub fn measure<const N: usize>(rival: &mut dyn Rival) -> Costs {
     NOW.store(0, Relaxed);
     ALARM_AT.store(UNSET, Relaxed);
     sections::take_longest();
@@ -193,16 +195,25 @@ pub fn measure<const N: usize>(rival: &mut dyn Rival) -> [u32; ROWS.len()] {
     let heartbeats = bench.heartbeats();
     bench.run_out();
 
-    [
-        later,
-        earlier,
-        heartbeats.total() / heartbeats.reschedules.count,
-        steady.interrupts.mean(),
-        steady.interrupts.longest,
-        heartbeats.interrupts.longest,
-        burst.interrupts.total,
-        steady.starts.mean(),
-        steady.total() / steady.starts.count,
-        sections::take_longest(),
-    ]
+    // From here both deadlines are on one level of the wheel, which keeps a minimum for the first.
+    let now = NOW.load(Relaxed).next_multiple_of(2 * SECOND);
+    bench.start(0, now);
+    bench.run_out();
+    bench.start(0, now + SECOND / 2 + 1_000);
+    (1..N).for_each(|task| bench.start(task, now + SECOND + 1_000));
+    let second_burst = bench.run_out();
+
+    Costs {
+        reschedule_later: later,
+        reschedule_earlier: earlier,
+        heartbeat: heartbeats.total() / heartbeats.reschedules.count,
+        mean_interrupt: steady.interrupts.mean(),
+        longest_interrupt: steady.interrupts.longest,
+        longest_among_heartbeats: heartbeats.interrupts.longest,
+        one_tick: burst.interrupts.total,
+        one_tick_behind_another: second_burst.interrupts.total,
+        start: steady.starts.mean(),
+        whole_sleep: steady.total() / steady.starts.count,
+        longest_section: sections::take_longest(),
+    }
 }
