@@ -11,11 +11,14 @@ pub mod driver;
 mod block;
 
 mod constructors;
+#[cfg(feature = "embedded-hal-async")]
+mod delay_ns;
 mod delay_queue;
 mod functions;
 mod idle;
 mod interval;
 mod manual;
+mod portable;
 mod run;
 mod sleep;
 mod timeout;

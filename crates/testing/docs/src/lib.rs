@@ -15,3 +15,6 @@ struct Guide;
 
 #[doc = include_str!("../../../../docs/migrating.md")]
 struct Migrating;
+
+#[doc = include_str!("../../../../docs/portable.md")]
+struct Portable;
