@@ -22,7 +22,9 @@ type BoxError = Box<dyn Error + Send + Sync>;
 ///   block doesn't, such as the task behind a `Buffer`.
 /// - A header that is there is never lengthened, and the least of several is kept. With no deadline
 ///   and no well-formed header the request is unchanged.
-/// - If no time is left, the request isn't sent and fails at once, with [`NoTimeLeft`].
+/// - If no time is left, the request isn't sent and fails at once, with [`NoTimeLeft`]. The inner
+///   service isn't called, and keeps what its `poll_ready` reserved until its next call or its drop.
+///   So put a concurrency limit outside this layer, where the failed call gives the permit back.
 /// - If a call fails while an enclosing block is due, that block reports the expiry and the caller
 ///   never sees the error, as with nested blocks. So a retry loop ends, and tonic's own timer doesn't
 ///   turn the expiry into `CANCELLED`.

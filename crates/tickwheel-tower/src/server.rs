@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response};
 use tickwheel::{Elapsed, Timeout};
 use tower_layer::Layer;
 use tower_service::Service;
@@ -17,6 +17,8 @@ use crate::grpc_timeout;
 ///
 /// - With only one of the two, that is the limit. With neither there is none, until the handler
 ///   sets one. A malformed value is ignored, and of several the least counts.
+/// - Any caller can force an expiry with a tiny value, unless there is a [floor](Self::floor) or the
+///   header is [ignored](Self::ignore_header).
 /// - The block is on the current timer. It starts at `call`, encloses the inner service's `call`,
 ///   and ends with the response's head: it covers neither `poll_ready` nor a streaming body.
 /// - Handlers see it as [`current_deadline`](tickwheel::current_deadline). Its
@@ -27,6 +29,8 @@ use crate::grpc_timeout;
 #[derive(Clone)]
 pub struct ServerLayer<R> {
     cap: Option<Duration>,
+    floor: Duration,
+    ignores_header: bool,
     on_expiry: R,
 }
 
@@ -49,8 +53,51 @@ impl<R> ServerLayer<R> {
     where
         R: Fn(Elapsed) -> Response<B> + Clone,
     {
-        let cap = cap.into();
-        ServerLayer { cap, on_expiry }
+        ServerLayer {
+            cap: cap.into(),
+            floor: Duration::ZERO,
+            ignores_header: false,
+            on_expiry,
+        }
+    }
+
+    /// Takes a header that asks for less than `floor` as asking for `floor`. The cap still wins.
+    ///
+    /// Without one, `grpc-timeout: 1n` gets a 504 from any handler that waits, and a proxy that counts
+    /// those may take a healthy host out of service. Choose a time in which a healthy request is
+    /// answered. The request keeps its header as it came.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use axum::{Router, routing::get};
+    /// use tickwheel_tower::{ServerLayer, gateway_timeout};
+    ///
+    /// let layer = ServerLayer::new(Duration::from_secs(30), gateway_timeout);
+    /// let app: Router = Router::new()
+    ///     .route("/", get("hello"))
+    ///     .layer(layer.floor(Duration::from_secs(1)));
+    /// ```
+    #[must_use]
+    pub fn floor(self, floor: Duration) -> Self {
+        ServerLayer { floor, ..self }
+    }
+
+    /// Gives every request the cap, whatever its header says. It is for a server that faces the public,
+    /// whose callers should have no say in its deadlines. The request keeps its header as it came.
+    #[must_use]
+    pub fn ignore_header(self) -> Self {
+        ServerLayer {
+            ignores_header: true,
+            ..self
+        }
+    }
+
+    fn limit(&self, headers: &HeaderMap) -> Option<Duration> {
+        if self.ignores_header {
+            return self.cap;
+        }
+        let asked = grpc_timeout::shortest(headers).map(|(limit, _)| limit.max(self.floor));
+        asked.into_iter().chain(self.cap).min()
     }
 }
 
@@ -84,8 +131,7 @@ where
     }
 
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let asked = grpc_timeout::shortest(request.headers()).map(|(limit, _)| limit);
-        let limit = asked.into_iter().chain(self.layer.cap).min();
+        let limit = self.layer.limit(request.headers());
         let block = tickwheel::scope(limit, |deadline| {
             request.extensions_mut().insert(deadline);
             self.inner.call(request)
@@ -125,6 +171,8 @@ impl<R> fmt::Debug for ServerLayer<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ServerLayer")
             .field("cap", &self.cap)
+            .field("floor", &self.floor)
+            .field("ignores_header", &self.ignores_header)
             .finish_non_exhaustive()
     }
 }

@@ -155,3 +155,28 @@ fn a_deadline_in_the_extensions_crosses_a_buffer_and_counts_the_queue() {
     });
     assert_eq!(values.unwrap().unwrap(), ["3000000u"]);
 }
+
+/// Whether a clone of a client that allows one call is ready, after another had no time left.
+fn has_room_after_no_time_left<S>(mut client: S) -> bool
+where
+    S: Service<Request<()>, Response = (), Error = BoxError> + Clone,
+{
+    ManualClock::new().block_on(async {
+        let call = client.ready().await.unwrap().call(asking(&["0n"]));
+        assert!(call.await.unwrap_err().is::<NoTimeLeft>());
+        client.clone().ready().now_or_never().is_some()
+    })
+}
+
+#[test]
+fn a_concurrency_limit_gets_its_permit_back_only_outside_the_layer() {
+    let send = service_fn(|_: Request<()>| ready(Ok::<(), Infallible>(())));
+    let outside = ServiceBuilder::new()
+        .concurrency_limit(1)
+        .layer(ClientLayer::new());
+    assert!(has_room_after_no_time_left(outside.service(send)));
+    let inside = ServiceBuilder::new()
+        .layer(ClientLayer::new())
+        .concurrency_limit(1);
+    assert!(!has_room_after_no_time_left(inside.service(send)));
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use http::{Request, Response, StatusCode};
-use tickwheel::{Deadline, ManualClock, current_deadline, now, sleep};
+use tickwheel::{Deadline, Elapsed, ManualClock, current_deadline, now, sleep};
 use tickwheel_tower::{ServerLayer, gateway_timeout, grpc_deadline_exceeded};
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 
@@ -136,4 +136,41 @@ fn readiness_is_the_inner_services_and_an_expiry_frees_it() {
         (&mut response).await.unwrap();
         assert!(second.ready().now_or_never().is_some());
     });
+}
+
+type Plain = ServerLayer<fn(Elapsed) -> Response<()>>;
+
+/// How long a handler that never answers is given.
+fn patience(layer: Plain, values: &[&str]) -> Duration {
+    let inner = service_fn(|request: Request<()>| {
+        assert_eq!(request.headers(), asking(values).headers());
+        pending::<Outcome>()
+    });
+    ManualClock::new().block_on(async {
+        let start = now();
+        layer.layer(inner).oneshot(asking(values)).await.unwrap();
+        now() - start
+    })
+}
+
+#[test]
+fn a_floor_raises_a_short_header_and_never_passes_the_cap() {
+    let floored = |floor| Plain::new(5 * SECOND, gateway_timeout).floor(floor);
+    for values in [&["1n"][..], &["0n"], &["3S", "1n"], &["2S"]] {
+        assert_eq!(patience(floored(2 * SECOND), values), 2 * SECOND);
+    }
+    assert_eq!(patience(floored(2 * SECOND), &["3S"]), 3 * SECOND);
+    assert_eq!(patience(floored(2 * SECOND), &[]), 5 * SECOND);
+    assert_eq!(patience(floored(Duration::MAX), &["1n"]), 5 * SECOND);
+}
+
+#[test]
+fn an_ignored_header_leaves_the_cap() {
+    let layer = Plain::new(5 * SECOND, gateway_timeout).floor(SECOND);
+    for value in ["0n", "1n", "2S", "1H"] {
+        assert_eq!(
+            patience(layer.clone().ignore_header(), &[value]),
+            5 * SECOND
+        );
+    }
 }
