@@ -5,7 +5,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use http_body::{Body, Frame, SizeHint};
-use tickwheel::{Direction, Idle, Watchdog};
+use hyper::body::Buf;
+use tickwheel::Direction::Read;
+use tickwheel::{Idle, Watchdog};
 
 /// Gives [`Idle`] a method for HTTP bodies.
 pub trait IdleBodyExt: sealed::Sealed {
@@ -18,7 +20,7 @@ impl IdleBodyExt for Idle {
         IdleBody {
             inner,
             watchdog: self.watchdog(),
-            expired: false,
+            ended: false,
         }
     }
 }
@@ -31,15 +33,17 @@ mod sealed {
 pin_project_lite::pin_project! {
     /// A [`Body`] under idle limits, from [`IdleBodyExt::body`].
     ///
-    /// Every frame is progress, and the window runs only while the reader waits for one. When a
-    /// limit expires it yields one error, which downcasts to [`Elapsed`](tickwheel::Elapsed), and
-    /// then ends. No frame is lost: the rest are still in the [body inside](Self::into_inner).
+    /// The window runs only while the reader waits for a frame. Every frame starts it again, unless
+    /// there is a [minimum rate](Idle::min_rate), which counts the bytes of data.
+    ///
+    /// When a limit expires it yields one error, which downcasts to [`Elapsed`](tickwheel::Elapsed),
+    /// and then ends. No frame is lost: the rest are still in the [body inside](Self::into_inner).
     #[derive(Debug)]
     pub struct IdleBody<B> {
         #[pin]
         inner: B,
         watchdog: Watchdog,
-        expired: bool,
+        ended: bool,
     }
 }
 
@@ -58,22 +62,45 @@ where
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, Self::Error>>> {
-        let this = self.project();
-        // A body that has all been read is complete, however late the reader asks for its end.
-        if *this.expired || this.inner.is_end_stream() {
+        let mut this = self.project();
+        if *this.ended {
             return Poll::Ready(None);
         }
-        let next = |cx: &mut Context<'_>| this.inner.poll_frame(cx).map_err(Into::into);
-        let watched = ready!(this.watchdog.watch(Direction::Read, cx, next));
-        *this.expired = watched.is_err();
-        Poll::Ready(watched.unwrap_or_else(|elapsed| Some(Err(elapsed.into()))))
+        // A body that has all been read is complete, however late the reader asks for its end. It is
+        // still polled: one that was reset may also say that it is at its end, and has an error to give.
+        let is_spared_total =
+            this.watchdog.total_deadline().is_some() && this.inner.is_end_stream();
+        let next = |cx: &mut Context<'_>| this.inner.as_mut().poll_frame(cx);
+        let watched = ready!(match is_spared_total {
+            true => this.watchdog.watch_wait(Read, cx, next),
+            false => this.watchdog.watch_bytes(Read, cx, next, data_length),
+        });
+        *this.ended = matches!(watched, Ok(None) | Err(_));
+        // A reader needn't poll again after an error, or after the frame that it is told is the last.
+        if !matches!(watched, Ok(Some(Ok(_)))) || this.inner.is_end_stream() {
+            this.watchdog.stop();
+        }
+        Poll::Ready(match watched {
+            Ok(frame) => frame.map(|frame| frame.map_err(Into::into)),
+            Err(elapsed) => Some(Err(elapsed.into())),
+        })
     }
 
     fn is_end_stream(&self) -> bool {
-        self.inner.is_end_stream()
+        self.ended || self.inner.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.inner.size_hint()
+        match self.ended {
+            true => SizeHint::with_exact(0),
+            false => self.inner.size_hint(),
+        }
+    }
+}
+
+fn data_length<D: Buf, E>(polled: &Option<Result<Frame<D>, E>>) -> usize {
+    match polled {
+        Some(Ok(frame)) => frame.data_ref().map_or(0, Buf::remaining),
+        _ => 0,
     }
 }

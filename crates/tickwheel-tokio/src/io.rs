@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use tickwheel::Direction::{Read, Write};
+use tickwheel::Direction::Read;
 use tickwheel::{Idle, Watchdog};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 
@@ -49,58 +49,18 @@ impl<T: AsyncRead> AsyncRead for IdleIo<T> {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let this = self.project();
-        (this.watchdog).watch(Read, cx, |cx| this.inner.poll_read(cx, buf))?
+        let read = self.transfer(Read, cx, |io, cx| {
+            let room = buf.remaining();
+            let read = io.poll_read(cx, buf);
+            read.map_ok(|()| room.saturating_sub(buf.remaining()))
+        });
+        read.map_ok(drop)
     }
 }
 
-impl<T: AsyncBufRead> AsyncBufRead for IdleIo<T> {
-    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
-        let this = self.project();
-        this.watchdog.check_total()?;
-        (this.watchdog).watch_wait(Read, cx, |cx| this.inner.poll_fill_buf(cx))?
-    }
-
-    fn consume(self: Pin<&mut Self>, amount: usize) {
-        let this = self.project();
-        if amount > 0 {
-            this.watchdog.touch(Read);
-        }
-        this.inner.consume(amount);
-    }
-}
-
-impl<T: AsyncWrite> AsyncWrite for IdleIo<T> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let this = self.project();
-        (this.watchdog).watch(Write, cx, |cx| this.inner.poll_write(cx, buf))?
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let this = self.project();
-        (this.watchdog).watch(Write, cx, |cx| this.inner.poll_write_vectored(cx, bufs))?
-    }
-
+tickwheel::__idle_io_impls!(
+    poll_shutdown,
     fn is_write_vectored(&self) -> bool {
         self.inner.is_write_vectored()
     }
-
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let this = self.project();
-        this.watchdog.check_total()?;
-        (this.watchdog).watch_wait(Write, cx, |cx| this.inner.poll_flush(cx))?
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let this = self.project();
-        (this.watchdog).watch_wait(Write, cx, |cx| this.inner.poll_shutdown(cx))?
-    }
-}
+);

@@ -37,7 +37,7 @@ pub use functions::{
 };
 pub use idle::{Activity, Direction, Idle, IdleIo, IdleStream, Watchdog};
 pub use interval::{Interval, MissedTickBehavior, Tick};
-pub use manual::ManualClock;
+pub use manual::{ClockHold, ManualClock};
 pub use run::Run;
 pub use sleep::Sleep;
 pub use tickwheel_core::{Key, StaleKey};

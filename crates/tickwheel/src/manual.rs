@@ -32,18 +32,26 @@ pub struct ManualClock {
 
 struct VirtualTime {
     nanos: AtomicU64,
-    /// Counts what a waiting `block_on` should look at: wakes, and earlier deadlines.
-    events: Mutex<u64>,
-    event: Condvar,
+    signals: Mutex<Signals>,
+    signalled: Condvar,
 }
 
-// The lock guards one number.
+/// What a `block_on` waits on.
+#[derive(Clone, Copy, Default)]
+struct Signals {
+    /// Counts what it should look at: wakes, and earlier deadlines.
+    events: u64,
+    /// The [`ClockHold`]s that are alive.
+    holds: usize,
+}
+
+// The lock guards two numbers.
 impl RefUnwindSafe for VirtualTime {}
 
 impl VirtualTime {
     fn signal(&self) {
-        *self.events.lock() += 1;
-        self.event.notify_all();
+        self.signals.lock().events += 1;
+        self.signalled.notify_all();
     }
 
     /// Returns the next wake, which is in the future.
@@ -72,8 +80,8 @@ impl ManualClock {
     pub fn new() -> ManualClock {
         let time = Arc::new(VirtualTime {
             nanos: AtomicU64::new(Instant::ANCHOR.as_nanos()),
-            events: Mutex::new(0),
-            event: Condvar::new(),
+            signals: Mutex::new(Signals::default()),
+            signalled: Condvar::new(),
         });
         let turner = |engine: &Weak<Engine>| {
             let (engine, time) = (engine.clone(), time.clone());
@@ -96,10 +104,70 @@ impl ManualClock {
         self.time.fire_all_due(self.timer.engine());
     }
 
+    /// Moves the time to the next deadline that a task waits for, wakes what is due then, and returns
+    /// that time. If none waits it returns `None`, and the time stays.
+    ///
+    /// It is for a test on an executor of its own: run the tasks until they all wait, and call this. A
+    /// deadline that was moved later wakes its task at the old time too, which is a step of its own.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{executor::LocalPool, task::SpawnExt};
+    ///
+    /// let (clock, mut pool) = (tickwheel::ManualClock::new(), LocalPool::new());
+    /// let start = clock.timer().now();
+    /// let naps = clock.timer().with_current(async {
+    ///     for _ in 0..3 {
+    ///         tickwheel::sleep(Duration::from_secs(10)).await;
+    ///     }
+    /// });
+    /// pool.spawner().spawn(naps).unwrap();
+    ///
+    /// pool.run_until_stalled();
+    /// while clock.advance_to_next().is_some() {
+    ///     pool.run_until_stalled();
+    /// }
+    /// assert_eq!(clock.timer().now() - start, Duration::from_secs(30));
+    /// ```
+    pub fn advance_to_next(&self) -> Option<Instant> {
+        let fired_before = self.timer.stats().fired;
+        // The wheel's next wake may be early, as after a cancellation, so step until one fires.
+        loop {
+            let next = self.time.fire_all_due(self.timer.engine());
+            if self.timer.stats().fired != fired_before {
+                return Some(self.timer.now());
+            }
+            self.time.nanos.fetch_max(next?.as_nanos(), AcqRel);
+        }
+    }
+
+    /// While the guard lives, [`block_on`](Self::block_on) waits in place of jumping, so that real I/O
+    /// or another thread can finish under a timeout. [`advance`](Self::advance) and
+    /// [`advance_to_next`](Self::advance_to_next) still move the time.
+    ///
+    /// ```
+    /// use std::{thread, time::Duration};
+    ///
+    /// let clock = tickwheel::ManualClock::new();
+    /// let (send, receive) = futures::channel::oneshot::channel();
+    /// let hold = clock.hold();
+    /// thread::spawn(move || {
+    ///     send.send("done").unwrap();
+    ///     drop(hold);
+    /// });
+    /// let answer = clock.block_on(clock.timer().timeout(Duration::from_secs(1), receive));
+    /// assert_eq!(answer, Ok(Ok("done")));
+    /// ```
+    pub fn hold(&self) -> ClockHold {
+        self.time.signals.lock().holds += 1;
+        ClockHold(self.time.clone())
+    }
+
     /// Runs `future` on this thread with this clock's timer as the current one. Whenever it waits,
     /// the time jumps to the next deadline; with none, it waits for a wake from another thread.
     ///
-    /// So real I/O under a timeout expires at once, and a future that only yields lets no time pass.
+    /// So real I/O under a timeout expires at once, unless the clock is [held](Self::hold), and a
+    /// future that only yields lets no time pass.
     ///
     /// ```
     /// use std::time::Duration;
@@ -119,7 +187,7 @@ impl ManualClock {
         let waker = Waker::from(task.clone());
         let mut future = pin!(self.timer.with_current(future));
         loop {
-            let events_seen = *self.time.events.lock();
+            let seen = *self.time.signals.lock();
             let next = self.time.fire_all_due(self.timer.engine());
             if task.woken.swap(false, AcqRel) {
                 streak::end();
@@ -127,13 +195,35 @@ impl ManualClock {
                 {
                     return output;
                 }
+                continue;
+            }
+            let (mut signals, signalled) = (self.time.signals.lock(), &self.time.signalled);
+            // If a hold has only just ended, look again: its owner may have woken the task first.
+            if seen.holds > 0 || signals.holds > 0 {
+                signalled.wait_while(&mut signals, |it| it.holds > 0 && !task.woken.load(Acquire));
             } else if let Some(next) = next {
                 self.time.nanos.fetch_max(next.as_nanos(), AcqRel);
             } else {
-                let mut events = self.time.events.lock();
-                (self.time.event).wait_while(&mut events, |events| *events == events_seen);
+                signalled.wait_while(&mut signals, |it| it.events == seen.events);
             }
         }
+    }
+}
+
+/// The guard from [`ManualClock::hold`]. It can be dropped on any thread.
+#[must_use = "the clock is held only until this is dropped"]
+pub struct ClockHold(Arc<VirtualTime>);
+
+impl Drop for ClockHold {
+    fn drop(&mut self) {
+        self.0.signals.lock().holds -= 1;
+        self.0.signalled.notify_all();
+    }
+}
+
+impl fmt::Debug for ClockHold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClockHold").finish_non_exhaustive()
     }
 }
 

@@ -22,9 +22,16 @@ use crate::SECOND;
 const LIMIT: Duration = SECOND;
 const PAUSE: Duration = Duration::from_millis(50);
 
+/// In bytes a second, for uploads to `/rated`.
+const MIN_RATE: u64 = 1_000;
+
 /// Answers with the length of the request's body, or the reason that it was cut.
 async fn measure(request: Request<Incoming>) -> Result<Response<String>, Infallible> {
-    let body = tickwheel::idle(LIMIT).body(request.into_body());
+    let limits = match request.uri().path() {
+        "/rated" => tickwheel::idle(LIMIT).min_rate(MIN_RATE),
+        _ => tickwheel::idle(LIMIT),
+    };
+    let body = limits.body(request.into_body());
     Ok(Response::new(match body.collect().await {
         Ok(body) => format!("{} bytes", body.to_bytes().len()),
         Err(error) => error.to_string(),
@@ -90,6 +97,29 @@ fn upload(mut socket: TcpStream, promised: usize, sent: usize) -> String {
     read_until_closed(socket)
 }
 
+/// Sends 80 chunks of `size` bytes to `/rated`, over four windows, unless it is answered sooner.
+fn rated_upload(mut socket: TcpStream, size: usize) -> String {
+    const CHUNKS: usize = 80;
+    let length = CHUNKS * size;
+    let head =
+        format!("PUT /rated HTTP/1.1\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n");
+    socket.write_all(head.as_bytes()).unwrap();
+    let mut reader = socket.try_clone().unwrap();
+    let response = thread::spawn(move || {
+        // A server that hangs up on unread bytes resets the connection, after its response.
+        let mut response = Vec::new();
+        _ = reader.read_to_end(&mut response);
+        String::from_utf8(response).unwrap()
+    });
+    for _ in 0..CHUNKS {
+        thread::sleep(PAUSE);
+        if socket.write_all(&vec![b'x'; size]).is_err() {
+            break;
+        }
+    }
+    response.join().unwrap()
+}
+
 macro_rules! http1_tests {
     ($runtime:ident, $server:ident) => {
         mod $runtime {
@@ -122,6 +152,21 @@ macro_rules! http1_tests {
             fn a_slow_but_healthy_body_outlives_its_window() {
                 let (served, response) = converse($server, |socket| upload(socket, 45, 45));
                 assert!(response.ends_with("45 bytes"), "{response}");
+                served.unwrap();
+            }
+
+            #[test]
+            fn a_trickled_body_is_cut_by_the_minimum_rate() {
+                let start = Instant::now();
+                let (_, response) = converse($server, |socket| rated_upload(socket, 1));
+                assert!(response.ends_with("behind the minimum rate"), "{response}");
+                assert!(start.elapsed() >= LIMIT);
+            }
+
+            #[test]
+            fn a_slow_but_steady_body_keeps_to_the_rate_for_many_windows() {
+                let (served, response) = converse($server, |socket| rated_upload(socket, 200));
+                assert!(response.ends_with("16000 bytes"), "{response}");
                 served.unwrap();
             }
 

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 
 use futures_io::{AsyncBufRead, AsyncRead, AsyncWrite};
 
-use super::Direction::{Read, Write};
+use super::Direction::Read;
 use super::Watchdog;
 
 pin_project_lite::pin_project! {
@@ -13,7 +13,7 @@ pin_project_lite::pin_project! {
     /// An expiry is an error of kind `TimedOut` with the [`Elapsed`](crate::Elapsed) inside, and
     /// loses no byte that had been read. A close that needn't wait works even after the total.
     /// [`Watchdog`] has the rules. Wrap first and split afterwards, so that progress on either half
-    /// counts for both.
+    /// counts for both. The end of the stream, or an error, counts once, however often it is read.
     ///
     /// ```
     /// use std::time::Duration;
@@ -49,8 +49,7 @@ impl<T: AsyncRead> AsyncRead for IdleIo<T> {
         cx: &mut Context<'_>,
         buf: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        let this = self.project();
-        (this.watchdog).watch(Read, cx, |cx| this.inner.poll_read(cx, buf))?
+        self.transfer(Read, cx, |io, cx| io.poll_read(cx, buf))
     }
 
     fn poll_read_vectored(
@@ -58,54 +57,8 @@ impl<T: AsyncRead> AsyncRead for IdleIo<T> {
         cx: &mut Context<'_>,
         bufs: &mut [IoSliceMut<'_>],
     ) -> Poll<io::Result<usize>> {
-        let this = self.project();
-        (this.watchdog).watch(Read, cx, |cx| this.inner.poll_read_vectored(cx, bufs))?
+        self.transfer(Read, cx, |io, cx| io.poll_read_vectored(cx, bufs))
     }
 }
 
-impl<T: AsyncBufRead> AsyncBufRead for IdleIo<T> {
-    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
-        let this = self.project();
-        this.watchdog.check_total()?;
-        (this.watchdog).watch_wait(Read, cx, |cx| this.inner.poll_fill_buf(cx))?
-    }
-
-    fn consume(self: Pin<&mut Self>, amount: usize) {
-        let this = self.project();
-        if amount > 0 {
-            this.watchdog.touch(Read);
-        }
-        this.inner.consume(amount);
-    }
-}
-
-impl<T: AsyncWrite> AsyncWrite for IdleIo<T> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let this = self.project();
-        (this.watchdog).watch(Write, cx, |cx| this.inner.poll_write(cx, buf))?
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let this = self.project();
-        (this.watchdog).watch(Write, cx, |cx| this.inner.poll_write_vectored(cx, bufs))?
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let this = self.project();
-        this.watchdog.check_total()?;
-        (this.watchdog).watch_wait(Write, cx, |cx| this.inner.poll_flush(cx))?
-    }
-
-    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let this = self.project();
-        (this.watchdog).watch_wait(Write, cx, |cx| this.inner.poll_close(cx))?
-    }
-}
+crate::__idle_io_impls!(poll_close);

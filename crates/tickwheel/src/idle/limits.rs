@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use super::{IdleIo, IdleStream, Watchdog};
+use super::rate::MinRate;
+use super::{Direction, IdleIo, IdleStream, Watchdog};
 use crate::block::{Deadline, Kind, Window};
 use crate::driver::Timer;
 use crate::time::{Instant, IntoDeadline, Limit, Origin, ticks};
@@ -27,6 +28,8 @@ use crate::timeout::Timeout;
 pub struct Idle {
     pub(super) timer: Timer,
     pub(super) window: Option<Duration>,
+    pub(super) only: Option<Direction>,
+    pub(super) min_rate: Option<MinRate>,
     total: Option<Duration>,
     total_at: Option<Instant>,
     pub(super) origin: Origin,
@@ -38,6 +41,8 @@ impl Idle {
         Idle {
             timer,
             window,
+            only: None,
+            min_rate: None,
             total: None,
             total_at: None,
             origin: Origin::caller(Limit::NONE),
@@ -56,7 +61,65 @@ impl Idle {
         Idle { total_at, ..self }
     }
 
-    /// Puts the limits on a `Stream`.
+    /// Makes the window one for reads alone. A write is no progress, so your own pings don't keep a
+    /// dead peer connected, and it may wait for longer than the window. A total still covers both.
+    ///
+    /// Scopes ignore it. For a window on each direction, put one wrapper around another.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # let socket = futures::io::Cursor::new(Vec::<u8>::new());
+    /// let socket = tickwheel::idle(Duration::from_secs(30)).reads_only().io(socket);
+    /// let socket = tickwheel::idle(Duration::from_secs(120)).writes_only().io(socket);
+    /// ```
+    pub fn reads_only(self) -> Idle {
+        let only = Some(Direction::Read);
+        Idle { only, ..self }
+    }
+
+    /// Makes the window one for writes alone: the reverse of [`reads_only`](Self::reads_only), which
+    /// it replaces. A stream or an HTTP body is only read, and so is left with no window.
+    pub fn writes_only(self) -> Idle {
+        let only = Some(Direction::Write);
+        Idle { only, ..self }
+    }
+
+    /// Cuts off a peer that trickles, and lets a steady one take as long as it needs.
+    ///
+    /// Bytes no longer start the window again: `n` of them give back `n / bytes_per_second` seconds
+    /// of it, up to a whole one. Only waiting uses it up. So a peer at half the rate lasts at most two
+    /// windows, and one at the rate survives if no gap reaches a window. The expiry is of kind
+    /// [`Idle`](crate::ElapsedKind::Idle) if a whole window passed in silence, and otherwise
+    /// [`Rate`](crate::ElapsedKind::Rate).
+    ///
+    /// It is for readers, writers and HTTP bodies, and needs a window. Streams and scopes have no bytes
+    /// to count, and ignore it. A pause between two messages is waiting too, so on a connection that
+    /// is kept alive put it on each body, or [`touch`](Watchdog::touch) as each message starts.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{AsyncReadExt, StreamExt, TryStreamExt};
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let trickle = tickwheel::interval(Duration::from_secs(4)).map(|_| Ok("x")).into_async_read();
+    ///
+    /// let mut upload = tickwheel::idle(Duration::from_secs(5)).min_rate(240).io(trickle);
+    /// let error = upload.read_to_end(&mut Vec::new()).await.unwrap_err();
+    /// assert_eq!(error.to_string(), "fell 5s behind the minimum rate");
+    /// # });
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `bytes_per_second` is zero.
+    #[track_caller]
+    pub fn min_rate(self, bytes_per_second: u64) -> Idle {
+        let min_rate = Some(MinRate::new(bytes_per_second));
+        Idle { min_rate, ..self }
+    }
+
+    /// Puts the limits on a `Stream`. If that is a `Sink` too, as a websocket is, so is the wrapper.
     pub fn stream<S>(&self, stream: S) -> IdleStream<S> {
         IdleStream::new(stream, self.watchdog())
     }

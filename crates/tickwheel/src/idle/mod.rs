@@ -2,7 +2,10 @@
 
 mod accessors;
 mod io;
+mod io_impls;
 mod limits;
+mod rate;
+mod side;
 mod stream;
 mod watchdog;
 

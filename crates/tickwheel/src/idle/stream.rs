@@ -2,6 +2,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_core::{FusedStream, Stream};
+use futures_sink::Sink;
 
 use super::{Direction, Watchdog};
 use crate::time::Elapsed;
@@ -11,6 +12,9 @@ pin_project_lite::pin_project! {
     ///
     /// When a limit expires it yields [`Elapsed`] once, and then ends. No item is lost: the rest
     /// are still in the [stream inside](Self::into_inner).
+    ///
+    /// A `Sink` passes through. Sending is neither limited nor progress, so your own pings don't keep
+    /// a dead peer connected, and a goodbye can still be sent after an expiry.
     #[derive(Debug)]
     #[must_use = "streams do nothing unless they are polled"]
     pub struct IdleStream<S> {
@@ -64,5 +68,25 @@ impl<S: Stream> Stream for IdleStream<S> {
 impl<S: Stream> FusedStream for IdleStream<S> {
     fn is_terminated(&self) -> bool {
         self.ended
+    }
+}
+
+impl<S: Sink<Item>, Item> Sink<Item> for IdleStream<S> {
+    type Error = S::Error;
+
+    fn poll_ready(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.project().inner.poll_ready(cx)
+    }
+
+    fn start_send(self: Pin<&mut Self>, item: Item) -> Result<(), S::Error> {
+        self.project().inner.start_send(item)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.project().inner.poll_flush(cx)
+    }
+
+    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.project().inner.poll_close(cx)
     }
 }

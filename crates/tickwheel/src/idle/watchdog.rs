@@ -1,13 +1,14 @@
 use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::Idle;
 use super::limits::Total;
-use crate::block::Pace;
-use crate::driver::{self, CoopYields, Patience, Registration, Timer};
+use super::rate::MinRate;
+use super::side::{Side, Terms};
+use crate::driver::{self, Timer};
 use crate::time::{Elapsed, ElapsedKind, Instant, IntoDeadline, Limit, NEVER, Origin};
 
 /// Which half of a connection an operation belongs to. A source with one half is `Read`.
@@ -24,10 +25,11 @@ pub enum Direction {
 ///
 /// - A direction's window starts when an operation first has to wait, so a slow consumer is never
 ///   blamed on the peer. Dropping a pending read and starting another doesn't restart it.
-/// - Progress in either direction counts for both, and each direction has its own waker.
+/// - Progress in either direction counts for both, unless the window is for [one](Idle::reads_only).
+///   Each direction has its own waker.
 /// - With no total, it reads no clock and takes no lock while operations are ready.
-/// - After an idle error the operation may be tried again, with a new window. A total is final,
-///   unless it is changed.
+/// - After an `Idle` or `Rate` error the operation may be tried again, with a new window. A total is
+///   final, unless it is changed.
 ///
 /// ```
 /// use std::{future::poll_fn, time::Duration};
@@ -45,30 +47,31 @@ pub enum Direction {
 pub struct Watchdog {
     timer: Timer,
     window: Option<Duration>,
+    /// The direction that the window is for; `None` is both.
+    only: Option<Direction>,
+    min_rate: Option<MinRate>,
+    /// The nanoseconds by which the peer is behind `min_rate`, not counting a wait that is going on.
+    lag: u64,
     total: Total,
     /// True once the total's expiry has been traced. Every later call fails too, but is no news.
     is_total_traced: AtomicBool,
     origin: Origin,
     /// By direction.
     sides: [Side; 2],
+    /// True only if there is nothing to check before an operation, and nothing for progress to undo,
+    /// so that a run of ready items tests this alone. False is always safe.
+    is_at_rest: bool,
 }
 
-struct Side {
-    wait: Option<Wait>,
-    registration: Registration,
-    waker: Option<Waker>,
-    pace: Pace,
-}
-
-/// An operation that is pending.
-#[derive(Clone, Copy)]
-struct Wait {
-    /// `None` until there is a window to measure.
-    since: Option<Instant>,
-    /// The operation is under `watch_wait`.
-    is_quiet: bool,
-    patience: Patience,
-    coop: CoopYields,
+/// What a ready operation did.
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    /// Something that isn't measured, and so earns a whole window.
+    Whole,
+    /// It moved this many bytes. None is the end of a stream, or an error.
+    Bytes(usize),
+    /// It moved no bytes of its own, but had to wait for the peer, as a flush may.
+    EndOfWait,
 }
 
 impl Watchdog {
@@ -76,19 +79,19 @@ impl Watchdog {
         Watchdog {
             timer: limits.timer.local(),
             window: limits.window,
+            only: limits.only,
+            min_rate: limits.min_rate,
+            lag: 0,
             total: limits.start_total(),
             is_total_traced: AtomicBool::new(false),
             origin: limits.origin,
-            sides: [(); 2].map(|()| Side {
-                wait: None,
-                registration: Registration::new(),
-                waker: None,
-                pace: Pace::default(),
-            }),
+            sides: [Side::new(), Side::new()],
+            is_at_rest: false,
         }
     }
 
-    /// Polls an operation that is progress whenever it is ready, such as a read or a write.
+    /// Polls an operation that is progress whenever it is ready, such as taking an item. That starts
+    /// the window again, whatever the [minimum rate](Idle::min_rate).
     ///
     /// If the total has been reached the operation isn't polled, so nothing that it gives is lost.
     #[inline]
@@ -98,20 +101,48 @@ impl Watchdog {
         cx: &mut Context<'_>,
         operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Result<T, Elapsed>> {
-        if self.is_total_reached() {
-            return self.poll_total_error(direction, cx).map(Err);
-        }
-        let had_coop_budget = self.sample_coop_budget(direction);
-        let Poll::Ready(output) = operation(cx) else {
-            return (self.poll_limits(direction, false, had_coop_budget, cx)).map(Err);
-        };
-        self.touch(direction);
-        Poll::Ready(Ok(output))
+        self.watch_progress(direction, cx, operation, |_| Progress::Whole)
     }
 
-    /// Polls an operation that is progress only if it had to wait, such as a flush or a close.
+    /// [`watch`](Self::watch) for a read or a write. `bytes` says how many its output stands for, and
+    /// they count as for [`touch_bytes`](Self::touch_bytes).
     ///
-    /// One that is ready succeeds even after the total, unless the caller [checks](Self::check_total).
+    /// ```
+    /// use std::{future::poll_fn, time::Duration};
+    /// use futures::StreamExt;
+    /// use tickwheel::{Direction, ElapsedKind};
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let mut chunks = tickwheel::interval(Duration::from_secs(1)).map(|_| "tiny");
+    /// let mut watchdog = tickwheel::idle(Duration::from_secs(5)).min_rate(100).watchdog();
+    ///
+    /// let mut next = async || {
+    ///     let length = |chunk: &Option<&str>| chunk.map_or(0, str::len);
+    ///     poll_fn(|cx| watchdog.watch_bytes(Direction::Read, cx, |cx| chunks.poll_next_unpin(cx), length)).await
+    /// };
+    /// let elapsed = loop {
+    ///     if let Err(elapsed) = next().await {
+    ///         break elapsed;
+    ///     }
+    /// };
+    /// assert_eq!(elapsed.kind(), ElapsedKind::Rate);
+    /// # });
+    /// ```
+    #[inline]
+    pub fn watch_bytes<T>(
+        &mut self,
+        direction: Direction,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+        bytes: impl FnOnce(&T) -> usize,
+    ) -> Poll<Result<T, Elapsed>> {
+        self.watch_progress(direction, cx, operation, |it| Progress::Bytes(bytes(it)))
+    }
+
+    /// Polls an operation that is progress only if it had to wait, such as a flush or a close. Under
+    /// a [minimum rate](Idle::min_rate) that wait is used up, and no bytes make up for it.
+    ///
+    /// One that is ready succeeds even after the total, unless the caller [checks](Self::poll_total).
     #[inline]
     pub fn watch_wait<T>(
         &mut self,
@@ -119,12 +150,12 @@ impl Watchdog {
         cx: &mut Context<'_>,
         operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Result<T, Elapsed>> {
-        let had_coop_budget = self.sample_coop_budget(direction);
+        let had_coop_budget = self.is_at_rest || self.sample_coop_budget(direction);
         let Poll::Ready(output) = operation(cx) else {
             return (self.poll_limits(direction, true, had_coop_budget, cx)).map(Err);
         };
         if (self.sides[direction as usize].wait).is_some_and(|wait| wait.is_quiet) {
-            self.touch(direction);
+            self.note(direction, Progress::EndOfWait);
         }
         Poll::Ready(Ok(output))
     }
@@ -138,17 +169,34 @@ impl Watchdog {
         }
     }
 
-    /// Notes progress in `direction`.
+    /// [`check_total`](Self::check_total) for a `poll` function. It is pending only to make a task
+    /// yield that gets the error again and again, and has then woken it.
+    #[inline]
+    pub fn poll_total(
+        &mut self,
+        direction: Direction,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Elapsed>> {
+        match self.is_total_reached() {
+            true => self.poll_total_error(direction, cx).map(Err),
+            false => Poll::Ready(Ok(())),
+        }
+    }
+
+    /// Notes progress in `direction`. The next wait has a whole window, whatever the minimum rate.
     #[inline]
     pub fn touch(&mut self, direction: Direction) {
-        if self.sides[0].wait.is_some() || self.sides[1].wait.is_some() {
-            self.sides[direction as usize].wait = None;
-            // The other direction reads the clock for itself, when it starts to wait again.
-            self.wake_waiting();
-            for side in &mut self.sides {
-                (side.wait, side.pace) = (None, Pace::default());
-            }
-        }
+        self.note(direction, Progress::Whole);
+    }
+
+    /// Notes that `bytes` moved in `direction`. Under a [minimum rate](Idle::min_rate) they give back
+    /// their share of the window, and otherwise all of it.
+    ///
+    /// Zero stands for the end of a stream, or an error. Those can be had again and again from a dead
+    /// peer, so only the first in a row counts for the other direction.
+    #[inline]
+    pub fn touch_bytes(&mut self, direction: Direction, bytes: usize) {
+        self.note(direction, Progress::Bytes(bytes));
     }
 
     /// The idle window.
@@ -159,7 +207,7 @@ impl Watchdog {
     /// Changes the idle window, also for a wait that has begun.
     pub fn set_window(&mut self, window: impl Into<Option<Duration>>) {
         self.window = window.into();
-        self.wake_waiting();
+        self.apply_new_limits();
     }
 
     /// When the total is reached.
@@ -179,31 +227,106 @@ impl Watchdog {
 
     fn replace_total(&mut self, total: Total) {
         (self.total, self.is_total_traced) = (total, AtomicBool::new(false));
-        self.wake_waiting();
+        self.apply_new_limits();
     }
 
-    /// Lets go of the wakers, when the source has ended.
-    pub(super) fn stop(&mut self) {
+    /// Forgets the waits, and lets go of their wakers. Call it when the source has ended, so that a
+    /// wrapper that is kept neither holds its task nor wakes it.
+    ///
+    /// The limits remain, for any operation that is polled afterwards.
+    pub fn stop(&mut self) {
         for side in &mut self.sides {
-            (side.wait, side.waker) = (None, None);
-            side.registration.cancel(&self.timer);
+            side.stop(&self.timer);
         }
     }
 
-    fn wake_waiting(&self) {
-        for side in &self.sides {
-            if let (Some(_), Some(waker)) = (&side.wait, &side.waker) {
-                waker.wake_by_ref();
-            }
+    fn apply_new_limits(&mut self) {
+        self.is_at_rest = false;
+        self.sides.iter().for_each(Side::wake);
+    }
+
+    #[inline]
+    fn watch_progress<T>(
+        &mut self,
+        direction: Direction,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+        progress: impl FnOnce(&T) -> Progress,
+    ) -> Poll<Result<T, Elapsed>> {
+        let mut had_coop_budget = true;
+        if !self.is_at_rest {
+            ready!(self.poll_total(direction, cx))?;
+            had_coop_budget = self.sample_coop_budget(direction);
         }
+        let Poll::Ready(output) = operation(cx) else {
+            return (self.poll_limits(direction, false, had_coop_budget, cx)).map(Err);
+        };
+        self.note(direction, progress(&output));
+        Poll::Ready(Ok(output))
+    }
+
+    #[inline]
+    fn note(&mut self, direction: Direction, progress: Progress) {
+        if !self.is_at_rest || progress == Progress::Bytes(0) {
+            self.end_waits(direction, progress);
+        }
+    }
+
+    /// Ends the wait in `direction`, and the other one too if `progress` counts for it.
+    fn end_waits(&mut self, direction: Direction, progress: Progress) {
+        let is_limited = self.is_limited(direction);
+        let [read, write] = &mut self.sides;
+        let (own, other) = match direction {
+            Direction::Read => (read, write),
+            Direction::Write => (write, read),
+        };
+        let was_at_end = own.is_at_end;
+        if progress != Progress::EndOfWait {
+            own.is_at_end = progress == Progress::Bytes(0);
+        }
+        let counts_for_both = self.only.is_none() && !(was_at_end && own.is_at_end);
+
+        if let Some(rate) = self.min_rate.filter(|_| is_limited) {
+            let lag_now = || {
+                let others = counts_for_both.then(|| other.lag(&self.timer)).flatten();
+                let lag = own.lag(&self.timer).max(others).unwrap_or(self.lag);
+                lag.min(Limit::new(self.window).nanos)
+            };
+            self.lag = match progress {
+                Progress::Whole => 0,
+                Progress::Bytes(bytes) => lag_now().saturating_sub(rate.nanos_earned(bytes)),
+                Progress::EndOfWait => lag_now(),
+            };
+        }
+        own.end_wait();
+        if counts_for_both {
+            // It reads the clock for itself, when it starts to wait again.
+            other.wake();
+            other.end_wait();
+        }
+        self.is_at_rest = !own.is_at_end
+            && !other.is_at_end
+            && other.wait.is_none()
+            && self.lag == 0
+            && !self.can_expire_at_once();
+    }
+
+    /// Whether the window is for `direction`.
+    #[inline]
+    fn is_limited(&self, direction: Direction) -> bool {
+        self.only.is_none_or(|only| only == direction)
+    }
+
+    /// Whether the first `Pending` of an operation could be an expiry.
+    #[inline]
+    fn can_expire_at_once(&self) -> bool {
+        self.total.when < NEVER || self.window == Some(Duration::ZERO)
     }
 
     /// Asks only if a `Pending` could be an expiry, so that a run of ready items doesn't pay.
     #[inline]
     fn sample_coop_budget(&self, direction: Direction) -> bool {
-        let may_expire = self.sides[direction as usize].wait.is_some()
-            || self.window == Some(Duration::ZERO)
-            || self.total.when < NEVER;
+        let may_expire = self.sides[direction as usize].wait.is_some() || self.can_expire_at_once();
         !may_expire || driver::has_coop_budget()
     }
 
@@ -235,42 +358,23 @@ impl Watchdog {
         had_coop_budget: bool,
         cx: &mut Context<'_>,
     ) -> Poll<Elapsed> {
-        let is_total_reached = self.is_total_reached();
-        let (timer, waker) = (&self.timer, cx.waker());
-        let side = &mut self.sides[direction as usize];
-        (side.waker.get_or_insert_with(|| waker.clone())).clone_from(waker);
-        let wait = side.wait.get_or_insert(Wait {
-            since: None,
+        self.is_at_rest = false;
+        let window = Limit::new(self.window.filter(|_| self.is_limited(direction)));
+        let terms = Terms {
+            window,
+            lag: self.lag,
+            total: self.total.when,
             is_quiet,
-            patience: Patience::BEGUN,
-            coop: CoopYields::default(),
-        });
-        wait.is_quiet = is_quiet;
-
-        let window = Limit::new(self.window);
-        let has_begun = wait.since.is_some();
-        let window_end = window.end(|| *wait.since.get_or_insert_with(|| timer.now()));
-        let is_window_over = self.window == Some(Duration::ZERO)
-            || (has_begun && wait.patience.is_due(Some(timer), window_end));
-        if !is_window_over && !is_total_reached {
-            (wait.coop, side.pace) = (CoopYields::default(), Pace::Waited);
-            let when = window_end.min(self.total.when);
-            side.registration.wait(timer, || when, waker);
-            return Poll::Pending;
-        }
-
-        if wait.coop.should_yield(had_coop_budget, waker) {
-            return Poll::Pending;
-        }
-        ready!(side.pace.poll_report(Some(timer), waker));
-        side.wait = None;
-        side.registration.cancel(timer);
-        if !is_window_over || self.total.when <= window_end {
+            had_coop_budget,
+        };
+        let side = &mut self.sides[direction as usize];
+        let (kind, when) = ready!(side.poll_wait(&self.timer, terms, cx.waker()));
+        if kind == ElapsedKind::Total {
             return Poll::Ready(self.total_error());
         }
-        let origin = self.origin.with_limit(window);
-        let elapsed = Elapsed::new(window_end, ElapsedKind::Idle, origin);
-        elapsed.trace(|| timer.now());
+        self.lag = 0;
+        let elapsed = Elapsed::new(when, kind, self.origin.with_limit(window));
+        elapsed.trace(|| self.timer.now());
         Poll::Ready(elapsed)
     }
 }

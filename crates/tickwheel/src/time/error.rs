@@ -61,6 +61,9 @@ pub enum ElapsedKind {
     Idle,
     /// The [`total`](crate::Idle::total) of idle limits.
     Total,
+    /// The [`min_rate`](crate::Idle::min_rate) of idle limits: bytes came, but fell a whole window
+    /// behind it. The error's [limit](Elapsed::limit) is that window.
+    Rate,
     /// No limit: a block of a [`Budget`](crate::Budget) completed or was dropped. As an
     /// [`io::Error`] it is of kind `Other`.
     Cancelled,
@@ -138,6 +141,9 @@ impl fmt::Display for Elapsed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.kind, self.limit()) {
             (ElapsedKind::Idle, Some(limit)) => write!(f, "no activity for {limit:?}")?,
+            (ElapsedKind::Rate, Some(limit)) => {
+                write!(f, "fell {limit:?} behind the minimum rate")?
+            }
             (ElapsedKind::Total, Some(limit)) => write!(f, "total limit of {limit:?} reached")?,
             (ElapsedKind::Total, None) => f.write_str("total deadline reached")?,
             (ElapsedKind::Cancelled, _) => f.write_str("cancelled: its block ended")?,

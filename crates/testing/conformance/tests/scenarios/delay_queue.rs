@@ -4,8 +4,8 @@ use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 
 use conformance::{Run, on_every_executor};
-use futures::StreamExt;
 use futures::stream::FusedStream;
+use futures::{FutureExt, StreamExt};
 use tickwheel::{DelayQueue, Key, StaleKey, timeout, timeout_at};
 
 on_every_executor![
@@ -18,6 +18,9 @@ on_every_executor![
     a_stale_key_is_an_error,
     a_cancelled_wait_loses_no_value,
     values_can_be_seen_and_changed_in_place,
+    overdue_values_come_in_deadline_order_and_equal_ones_as_they_were_set,
+    peek_follows_every_change_and_hastens_nothing,
+    until_empty_ends_when_the_queue_is_or_becomes_empty,
 ];
 
 async fn assert_next(t: &Run, queue: &mut DelayQueue<u64>, value: u64, ms: u64) -> Key {
@@ -139,4 +142,49 @@ async fn values_can_be_seen_and_changed_in_place(t: &Run) {
     assert_eq!(queue.iter().collect::<Vec<_>>(), [(key, &7)]);
     assert_eq!(queue.get(key), Some(&7));
     assert_next(t, &mut queue, 7, 10).await;
+}
+
+async fn overdue_values_come_in_deadline_order_and_equal_ones_as_they_were_set(t: &Run) {
+    let mut queue = DelayQueue::new();
+    t.until(50).await;
+    assert!(queue.next().now_or_never().is_none());
+    for overdue in [20, 40, 10, 30] {
+        queue.insert_at(t.at(50 - overdue), overdue);
+    }
+    for value in 0..=5 {
+        queue.insert_at(t.at(100), value);
+    }
+    let values: Vec<_> = queue.until_empty().map(|it| it.value).collect().await;
+    assert_eq!(values, [40, 30, 20, 10, 0, 1, 2, 3, 4, 5]);
+    t.assert_now(100);
+}
+
+async fn peek_follows_every_change_and_hastens_nothing(t: &Run) {
+    let mut queue = DelayQueue::new();
+    queue.insert(None, 0);
+    assert_eq!(queue.peek(), None);
+    let far = queue.insert_at(t.at(3_600_000), 1);
+    assert_eq!(queue.peek(), Some((far, t.at(3_600_000))));
+    let [near, next] = [50, 100].map(|ms| queue.insert_at(t.at(ms), ms));
+    assert_eq!(queue.peek(), Some((near, t.at(50))));
+    queue.reschedule(near, t.at(150)).unwrap();
+    assert_eq!(queue.peek(), Some((next, t.at(100))));
+    queue.remove(next).unwrap();
+    assert_eq!(queue.peek(), Some((near, t.at(150))));
+    assert_next(t, &mut queue, 50, 150).await;
+}
+
+async fn until_empty_ends_when_the_queue_is_or_becomes_empty(t: &Run) {
+    let mut queue = DelayQueue::new();
+    assert_eq!(queue.until_empty().next().now_or_never(), Some(None));
+
+    queue.insert_at(t.at(50), 7);
+    let mut values = queue.until_empty();
+    assert!(!values.is_terminated());
+    assert_eq!(values.next().await.unwrap().value, 7);
+    assert!(values.is_terminated());
+    assert_eq!(values.next().now_or_never(), Some(None));
+
+    queue.insert(None, 8);
+    t.assert_expired(timeout_at(t.at(100), queue.until_empty().next()).await, 100);
 }

@@ -4,7 +4,9 @@ use std::future::pending;
 
 use conformance::{Run, on_every_executor};
 use futures::StreamExt;
-use tickwheel::{Activity, ElapsedKind, RescheduleError, current_deadline, idle, timeout_at};
+use tickwheel::{
+    Activity, Elapsed, ElapsedKind, RescheduleError, current_deadline, idle, timeout_at,
+};
 
 on_every_executor![
     touches_keep_a_scope_alive_for_many_windows,
@@ -21,6 +23,13 @@ on_every_executor![
     of_two_limits_that_have_passed_the_earlier_is_reported,
     an_idle_scope_wins_as_the_outer_block,
     a_touch_after_the_end_does_nothing,
+    a_longer_window_counts_from_the_last_touch,
+    a_shorter_window_from_another_thread_needs_no_further_poll,
+    a_window_can_be_given_to_a_scope_that_had_none,
+    a_window_that_has_already_passed_ends_the_scope_at_once,
+    removing_the_window_leaves_the_total,
+    a_scope_ignores_the_rate_and_the_direction,
+    a_deadline_gives_its_timer_to_a_thread_that_has_another,
 ];
 
 /// Touches `count` times, 100 ms apart.
@@ -155,4 +164,72 @@ async fn a_touch_after_the_end_does_nothing(t: &Run) {
     let block = idle(t.ms(10)).scope(|_| pending::<()>());
     let deadline = block.deadline();
     assert!(block.await.is_err() && deadline.expired());
+}
+
+async fn a_longer_window_counts_from_the_last_touch(t: &Run) {
+    let block = idle(t.ms(250)).scope(async |activity| {
+        beat(t, 1, &activity).await;
+        t.until(200).await;
+        activity.set_window(t.ms(400));
+        pending::<()>().await
+    });
+    let elapsed = t.assert_expired(block.await, 500);
+    assert_eq!(elapsed.limit(), Some(t.ms(400)));
+}
+
+/// A scope that waits in a task of its own, while another thread sets its window at 100 ms.
+async fn with_window_changed(t: &Run, from: Option<u64>, to: u64) -> Result<(), Elapsed> {
+    let mut handle = None;
+    let block = idle(from.map(|ms| t.ms(ms))).scope(|activity| {
+        handle = Some(activity);
+        pending()
+    });
+    let (waiting, activity) = (t.spawn(block), handle.unwrap());
+    t.until(100).await;
+    t.on_another_thread(|| activity.set_window(t.ms(to)));
+    waiting.await
+}
+
+async fn a_shorter_window_from_another_thread_needs_no_further_poll(t: &Run) {
+    t.assert_expired(with_window_changed(t, Some(600_000), 200).await, 200);
+}
+
+async fn a_window_can_be_given_to_a_scope_that_had_none(t: &Run) {
+    t.assert_expired(with_window_changed(t, None, 200).await, 200);
+}
+
+async fn a_window_that_has_already_passed_ends_the_scope_at_once(t: &Run) {
+    let elapsed = with_window_changed(t, Some(600_000), 30).await.unwrap_err();
+    t.assert_instant(elapsed.when(), 30);
+    t.assert_now(100);
+}
+
+async fn removing_the_window_leaves_the_total(t: &Run) {
+    let block = idle(t.ms(20)).total(t.ms(150)).scope(|activity| {
+        activity.set_window(None);
+        pending::<()>()
+    });
+    assert_eq!(
+        t.assert_expired(block.await, 150).kind(),
+        ElapsedKind::Total
+    );
+}
+
+async fn a_scope_ignores_the_rate_and_the_direction(t: &Run) {
+    let limits = idle(t.ms(200)).min_rate(u64::MAX).writes_only();
+    let block = limits.scope(async |activity| {
+        beat(t, 3, &activity).await;
+        pending::<()>().await
+    });
+    assert_eq!(t.assert_expired(block.await, 500).kind(), ElapsedKind::Idle);
+}
+
+async fn a_deadline_gives_its_timer_to_a_thread_that_has_another(t: &Run) {
+    let block = idle(None).total(t.ms(9_000)).scope(async |activity| {
+        let deadline = activity.deadline();
+        t.on_another_thread(|| deadline.timer().sleep(t.ms(100)))
+            .await;
+    });
+    assert_eq!(block.await, Ok(()));
+    t.assert_now(100);
 }

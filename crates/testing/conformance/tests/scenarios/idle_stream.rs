@@ -1,11 +1,14 @@
 //! Idle limits on a `Stream`.
 
-use std::pin::pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
 
 use conformance::{Run, Task, on_every_executor};
+use futures::channel::mpsc::{SendError, UnboundedSender};
 use futures::stream::{self, FusedStream};
-use futures::{Stream, StreamExt};
-use tickwheel::{Elapsed, ElapsedKind, current_deadline, idle};
+use futures::{FutureExt, Sink, SinkExt, Stream, StreamExt};
+use tickwheel::{Direction, Elapsed, ElapsedKind, current_deadline, idle};
 
 on_every_executor![
     a_lively_stream_passes_through_whole,
@@ -21,6 +24,10 @@ on_every_executor![
     limits_can_be_changed_between_items,
     a_wrapper_sets_no_current_deadline,
     a_stream_that_has_ended_holds_no_waker,
+    sending_is_no_progress_and_works_after_an_expiry,
+    sending_is_not_limited,
+    a_stream_ignores_the_minimum_rate,
+    a_watchdog_that_is_stopped_holds_no_waker_and_can_be_used_again,
 ];
 
 /// The number of items before the error, if there was one.
@@ -148,4 +155,77 @@ async fn a_stream_that_has_ended_holds_no_waker(t: &Run) {
     drop(sender);
     assert_eq!(items.next().await, None);
     assert_eq!(task.wakers_held(), 0);
+}
+
+async fn sending_is_no_progress_and_works_after_an_expiry(t: &Run) {
+    let (sender, receiver) = futures::channel::mpsc::unbounded();
+    let (mut sink, mut items) = idle(t.ms(250)).stream(SilentSink(sender)).split();
+    let mut pings = t.chunks(2, 75).map(Ok);
+    let (item, sent) = futures::join!(items.next(), sink.send_all(&mut pings));
+    sent.unwrap();
+    t.assert_expired(item.unwrap(), 250);
+
+    sink.send(3).await.unwrap();
+    sink.close().await.unwrap();
+    assert_eq!(receiver.collect::<Vec<_>>().await, [1, 2, 3]);
+}
+
+async fn sending_is_not_limited(t: &Run) {
+    let slow = futures::sink::unfold((), |(), ms| t.work(ms).map(Ok::<(), ()>));
+    let mut sink = idle(t.ms(10)).total(t.ms(10)).stream(slow);
+    assert_eq!(sink.send(100).await, Ok(()));
+    t.assert_now(100);
+}
+
+async fn a_stream_ignores_the_minimum_rate(t: &Run) {
+    let limits = idle(t.ms(200)).min_rate(u64::MAX);
+    assert_eq!(drain(limits.stream(t.chunks(4, 100))).await, (4, Ok(())));
+}
+
+async fn a_watchdog_that_is_stopped_holds_no_waker_and_can_be_used_again(t: &Run) {
+    let (task, mut watchdog) = (Task::default(), idle(t.ms(100)).watchdog());
+    for direction in [Direction::Read, Direction::Write] {
+        task.wait_on(&mut poll_fn(|cx| {
+            watchdog.watch(direction, cx, |_| Poll::<()>::Pending)
+        }));
+    }
+    watchdog.stop();
+    assert_eq!(task.wakers_held(), 0);
+
+    t.until(150).await;
+    let again = poll_fn(|cx| watchdog.watch(Direction::Read, cx, |_| Poll::<()>::Pending));
+    t.assert_expired(again.await, 250);
+}
+
+/// Sends to a channel, and never receives.
+struct SilentSink(UnboundedSender<u64>);
+
+impl Stream for SilentSink {
+    type Item = ();
+
+    fn poll_next(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<()>> {
+        Poll::Pending
+    }
+}
+
+type Sent = Result<(), SendError>;
+
+impl Sink<u64> for SilentSink {
+    type Error = SendError;
+
+    fn poll_ready(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Sent> {
+        self.0.poll_ready(cx)
+    }
+
+    fn start_send(mut self: Pin<&mut Self>, item: u64) -> Sent {
+        self.0.start_send(item)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Sent> {
+        self.0.poll_flush_unpin(cx)
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Sent> {
+        self.0.poll_close_unpin(cx)
+    }
 }

@@ -14,6 +14,8 @@ on_every_executor![
     burst_gives_every_missed_tick_at_once,
     delay_starts_the_schedule_again,
     skip_leaves_out_missed_ticks_and_keeps_the_schedule,
+    a_new_period_applies_after_the_next_tick,
+    skip_keeps_to_the_schedule_of_a_new_period,
 ];
 
 async fn the_first_tick_is_at_once(t: &Run) {
@@ -95,4 +97,25 @@ async fn delay_starts_the_schedule_again(t: &Run) {
 async fn skip_leaves_out_missed_ticks_and_keeps_the_schedule(t: &Run) {
     let ticks = ticks_after_a_gap(t, MissedTickBehavior::Skip).await;
     assert_eq!(ticks, [200, 600, 800].map(|ms| t.at(ms)));
+}
+
+async fn a_new_period_applies_after_the_next_tick(t: &Run) {
+    let mut ticks = interval_at(t.at(0), t.ms(100));
+    ticks.tick().await;
+    ticks.set_period(t.ms(30));
+    assert_eq!(ticks.period(), t.ms(30));
+    let ticks: Vec<_> = ticks.take(3).collect().await;
+    assert_eq!(ticks, [100, 130, 160].map(|ms| t.at(ms)));
+    t.assert_now(160);
+}
+
+async fn skip_keeps_to_the_schedule_of_a_new_period(t: &Run) {
+    let mut ticks = interval_at(t.at(0), t.ms(10));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    ticks.set_period(t.ms(200));
+    t.until(250).await;
+    assert_eq!(
+        [ticks.tick().await, ticks.tick().await],
+        [t.at(0), t.at(400)]
+    );
 }

@@ -11,3 +11,4 @@ mod nesting;
 mod shield;
 mod sleeps;
 mod suspend;
+mod websocket;

@@ -93,3 +93,19 @@ fn a_touch_reads_the_clock_only_outside_its_own_block() {
     }));
     assert_eq!(block.now_or_never(), Some(Ok((0, 1))));
 }
+
+#[test]
+fn a_minimum_rate_reads_the_clock_only_around_a_wait() {
+    use futures::{AsyncReadExt, TryStreamExt};
+
+    let ByHand { clock, timer, .. } = &ByHand::new();
+    let (sender, receiver) = futures::channel::mpsc::unbounded();
+    let mut io = (timer.idle(ms(200)).min_rate(1_000)).io(receiver.into_async_read());
+    Task::default().wait_on(&mut io.read(&mut [0]));
+    clock.advance(ms(50));
+    sender.unbounded_send(Ok([0; 101])).unwrap();
+
+    let mut read = || io.read_exact(&mut [0]).now_or_never().unwrap().unwrap();
+    assert_eq!(clock.reads_in(&mut read), 1);
+    assert_eq!(clock.reads_in(|| (0..100).for_each(|_| read())), 0);
+}

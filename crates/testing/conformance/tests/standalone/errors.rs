@@ -4,8 +4,9 @@ use std::future::{pending, ready};
 use std::io;
 use std::time::Duration;
 
-use conformance::{Task, panic_message};
-use tickwheel::{Elapsed, ElapsedKind, ManualClock, RescheduleError, Timeout, Timer};
+use conformance::{Task, in_own_process, panic_message};
+use tickwheel::driver::{Driver, try_install};
+use tickwheel::{Elapsed, ElapsedKind, Instant, ManualClock, RescheduleError, Timeout, Timer};
 use tickwheel_tokio::NoTimer;
 
 use crate::ms;
@@ -71,6 +72,32 @@ fn a_zero_period_is_refused() {
 }
 
 #[test]
+fn a_change_to_a_zero_period_is_refused_and_changes_nothing() {
+    let mut ticks = ManualClock::new().timer().interval(ms(5));
+    let message = panic_message(|| ticks.set_period(Duration::ZERO));
+    assert_eq!(message, "an interval's period must not be zero");
+    assert_eq!(ticks.period(), ms(5));
+}
+
+#[test]
+fn a_zero_rate_is_refused() {
+    let message = panic_message(|| tickwheel::idle(ms(5)).min_rate(0));
+    assert_eq!(message, "a minimum rate must not be zero");
+}
+
+#[test]
+fn a_default_timer_that_comes_too_late_is_handed_back() {
+    in_own_process(|| {
+        let (first, second) = (ManualClock::new(), ManualClock::new());
+        second.advance(ms(5));
+        try_install(first.timer()).unwrap();
+        let refused = try_install(second.timer()).unwrap_err();
+        assert_eq!(refused.now(), second.timer().now());
+        assert_eq!(tickwheel::now(), first.timer().now());
+    });
+}
+
+#[test]
 fn polling_a_block_that_has_returned_says_so() {
     let (task, mut block) = (Task::default(), tickwheel::timeout(None, ready(())));
     assert!(task.poll(&mut block).is_ready());
@@ -99,4 +126,21 @@ fn tokio_has_no_timer_without_time_enabled() {
         .unwrap();
     timeless.block_on(async { assert_no_timer(NoTimer::TimeDisabled, "`enable_time`") });
     assert!(crate::paused_tokio().block_on(async { tickwheel_tokio::try_timer().is_ok() }));
+}
+
+/// Each line warns, and so meets its expectation, only while the method has `#[must_use]`. An
+/// expectation that isn't met fails the build.
+#[deny(unfulfilled_lint_expectations)]
+#[expect(dead_code, reason = "it is only compiled")]
+fn results_that_must_be_used(driver: &Driver, clock: &ManualClock, instant: Instant) {
+    #[expect(unused_must_use)]
+    driver.turn();
+    #[expect(unused_must_use)]
+    instant.checked_add(ms(1));
+    #[expect(unused_must_use)]
+    instant.checked_sub(ms(1));
+    #[expect(unused_must_use)]
+    instant.checked_duration_since(instant);
+    #[expect(unused_must_use)]
+    clock.hold();
 }

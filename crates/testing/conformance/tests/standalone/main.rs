@@ -11,6 +11,8 @@ mod install;
 mod instant;
 mod locks;
 mod manual_clock;
+mod min_rate;
+mod queue_model;
 mod races;
 mod shutdown;
 mod tokio_time;

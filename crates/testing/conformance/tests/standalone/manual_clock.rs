@@ -1,5 +1,6 @@
 //! Virtual time with no runtime.
 
+use std::collections::BTreeSet;
 use std::future::pending;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -152,4 +153,99 @@ fn a_tick_that_is_only_a_little_late_keeps_the_schedule() {
         let first = ticks.tick().now_or_never().unwrap();
         assert_eq!(ticks.when(), Some(first + next));
     }
+}
+
+#[test]
+fn advance_to_next_steps_through_chained_sleeps() {
+    let (clock, task) = (ManualClock::new(), Task::default());
+    let start = clock.timer().now();
+    let mut naps = Box::pin(clock.timer().with_current(async {
+        for limit in [ms(10), NANOSECOND, HOUR] {
+            sleep(limit).await;
+        }
+    }));
+    let mut steps = Vec::new();
+    while task.poll(&mut naps).is_pending() {
+        steps.push(clock.advance_to_next().unwrap() - start);
+        assert_eq!(task.wakes(), steps.len());
+    }
+    let end = ms(10) + NANOSECOND + HOUR;
+    assert_eq!(steps, [ms(10), ms(10) + NANOSECOND, end]);
+    assert_eq!(
+        (clock.advance_to_next(), clock.timer().now()),
+        (None, start + end)
+    );
+}
+
+#[test]
+fn advance_to_next_stops_only_at_deadlines_that_are_waited_for() {
+    let (clock, task) = (ManualClock::new(), Task::default());
+    let (timer, mut rng) = (clock.timer(), fastrand::Rng::with_seed(1));
+    let mut naps = Vec::from_iter((0..500).map(|_| timer.sleep(HOUR + ms(rng.u64(0..300)))));
+    naps.iter_mut().for_each(|nap| task.wait_on(nap));
+    naps.retain(|_| rng.u8(0..10) == 0);
+    let (_never_polled, mut never_due) = (timer.sleep(ms(1)), timer.sleep_until(None));
+    task.wait_on(&mut never_due);
+
+    let deadlines = BTreeSet::from_iter(naps.iter().map(|nap| nap.when().unwrap()));
+    let steps = Vec::from_iter(std::iter::from_fn(|| clock.advance_to_next()));
+    assert_eq!(steps, Vec::from_iter(deadlines));
+    assert_eq!(task.wakes(), naps.len());
+}
+
+#[test]
+fn advance_to_next_stays_put_when_every_deadline_was_cancelled() {
+    let clock = ManualClock::new();
+    let start = clock.timer().now();
+    Task::default().wait_on(&mut clock.timer().sleep(HOUR));
+    assert_eq!(
+        (clock.advance_to_next(), clock.timer().now()),
+        (None, start)
+    );
+}
+
+#[test]
+fn a_held_clock_lets_another_thread_finish_under_a_timeout() {
+    // The answer and the release race with `block_on`, so the quick rounds are many.
+    for pause in [ms(20)].into_iter().chain([Duration::ZERO; 300]) {
+        let (clock, (send, receive)) = (ManualClock::new(), futures::channel::oneshot::channel());
+        let (start, hold) = (clock.timer().now(), clock.hold());
+        std::thread::spawn(move || {
+            std::thread::sleep(pause);
+            send.send(7).unwrap();
+            drop(hold);
+        });
+        assert_eq!(
+            clock.block_on(clock.timer().timeout(HOUR, receive)),
+            Ok(Ok(7))
+        );
+        assert_eq!(clock.timer().now(), start);
+    }
+}
+
+#[test]
+fn block_on_jumps_again_when_the_last_hold_is_dropped() {
+    let clock = ManualClock::new();
+    let (start, holds) = (clock.timer().now(), [clock.hold(), clock.clone().hold()]);
+    std::thread::scope(|threads| {
+        threads.spawn(|| clock.block_on(clock.timer().sleep_until(start + HOUR)));
+        for hold in holds {
+            std::thread::sleep(ms(20));
+            assert_eq!(clock.timer().now(), start);
+            drop(hold);
+        }
+    });
+    assert_eq!(clock.timer().now(), start + HOUR);
+}
+
+#[test]
+fn a_held_clock_can_still_be_advanced() {
+    let clock = ManualClock::new();
+    let (_hold, nap) = (clock.hold(), clock.timer().sleep(HOUR));
+    std::thread::scope(|threads| {
+        threads.spawn(|| clock.block_on(nap));
+        while clock.advance_to_next().is_none() {
+            std::thread::yield_now();
+        }
+    });
 }

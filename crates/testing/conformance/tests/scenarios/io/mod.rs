@@ -44,6 +44,9 @@ mod futures_traits {
         io.close()
     }
 
+    mod directions;
+    mod rate;
+    mod repeats;
     mod vectored_reads;
     mod wrappers;
 
@@ -87,6 +90,9 @@ mod tokio_traits {
         assert!(!wrap(limits(), super::pipe::pipe().0).is_write_vectored());
     }
 
+    mod directions;
+    mod rate;
+    mod repeats;
     mod wrappers;
 
     #[path = "."]

@@ -41,18 +41,23 @@ on_every_executor![
     a_total_that_was_reached_can_be_extended,
 ];
 
-fn connect(limits: tickwheel::Idle) -> (IdleIo<Pipe>, Peer) {
+pub(super) fn connect(limits: tickwheel::Idle) -> (IdleIo<Pipe>, Peer) {
     let (pipe, peer) = pipe();
     (wrap(limits, pipe), peer)
 }
 
 /// In a task of its own, the peer acts `count` times, 100 ms apart.
-fn every_100_ms(t: &Run, count: u64, peer: &Peer, act: fn(&Peer)) -> BoxFuture<'static, usize> {
+pub(super) fn every_100_ms(
+    t: &Run,
+    count: u64,
+    peer: &Peer,
+    act: fn(&Peer),
+) -> BoxFuture<'static, usize> {
     let peer = peer.clone();
     t.spawn(t.chunks(count, 100).map(move |_| act(&peer)).count())
 }
 
-async fn read_one(io: &mut (impl AsyncReadExt + Unpin)) -> io::Result<u8> {
+pub(super) async fn read_one(io: &mut (impl AsyncReadExt + Unpin)) -> io::Result<u8> {
     let mut byte = [0];
     io.read_exact(&mut byte).await?;
     Ok(byte[0])
