@@ -3,7 +3,6 @@
 mod bursts;
 mod echo;
 mod footprint;
-mod idle_wrapper;
 mod lateness;
 mod lock_hold;
 
@@ -50,7 +49,6 @@ impl fmt::Debug for Probe {
 pub fn all() -> Vec<Row> {
     let timed = suites::headline().into_iter().map(Row::from);
     let others = [
-        idle_wrapper::added_cost(),
         footprint::bytes_per_sleep(10_000),
         footprint::bytes_per_sleep(100_000),
         footprint::bytes_per_sleep(1_000_000),

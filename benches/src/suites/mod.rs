@@ -4,6 +4,7 @@ mod blocks;
 mod moves;
 mod patterns;
 mod spawned;
+mod wrappers;
 
 use std::fmt;
 use std::time::Duration;
@@ -97,6 +98,10 @@ pub fn headline() -> Vec<Suite> {
         blocks::armed_and_cancelled_soon(),
         blocks::ready_at_once().aim(1.0),
         blocks::polled_again(),
+        wrappers::ready_item(),
+        wrappers::awaited_item(),
+        wrappers::ready_read(),
+        wrappers::awaited_read(),
         spawned::sleep_and_wake(100_000).aim(1.0),
     ]
 }
