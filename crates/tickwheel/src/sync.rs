@@ -10,12 +10,41 @@ pub(crate) use primitives::*;
 mod primitives {
     use std::sync::atomic::AtomicUsize;
 
-    pub(crate) use parking_lot::{Condvar, Mutex};
+    #[cfg(any(not(target_family = "wasm"), target_feature = "atomics"))]
+    pub(crate) use parking_lot::Condvar;
+    pub(crate) use parking_lot::Mutex;
     pub(crate) use std::sync::OnceLock;
     pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
 
-    /// The wheels in a driver; a power of two.
-    pub(crate) const SHARDS: usize = 32;
+    const HAS_THREADS: bool = cfg!(any(not(target_family = "wasm"), target_feature = "atomics"));
+
+    /// The wheels in a driver that any thread may use; a power of two.
+    pub(crate) const SHARDS: usize = if HAS_THREADS { 32 } else { 1 };
+
+    /// With one thread, a wait could never end. parking_lot would panic too, but not say why.
+    #[cfg(all(target_family = "wasm", not(target_feature = "atomics")))]
+    pub(crate) struct Condvar;
+
+    #[cfg(all(target_family = "wasm", not(target_feature = "atomics")))]
+    impl Condvar {
+        pub fn new() -> Self {
+            Self
+        }
+
+        pub fn notify_all(&self) {}
+
+        pub fn wait_while<T>(
+            &self,
+            value: &mut parking_lot::MutexGuard<'_, T>,
+            waits: impl Fn(&mut T) -> bool,
+        ) {
+            assert!(
+                !waits(value),
+                "`ManualClock::block_on` has no deadline to jump to, \
+                 and this target has no other thread that could wake its future"
+            );
+        }
+    }
 
     pub(super) static THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
 

@@ -8,21 +8,22 @@
 //! stuck behind it. Waiting for the ring also lets the runtime look at its I/O first.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::retirement::{FallbackAlarm, RetiredClock};
 use super::{Engine, streak};
-use crate::sync::{Mutex, thread_number};
+use crate::sync::{Mutex, Relaxed, thread_number};
 use crate::time::Instant;
 
-/// Within the range of every native timer. A longer wait is made in steps.
-const LONGEST_WAIT: Duration = Duration::from_secs(365 * 86_400);
+/// Within the range of most native timers. A longer wait is made in steps.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(365 * 86_400);
 
 /// The least wait after a *miss*, which is a time that had passed before the alarm was set to it. It
 /// doubles with each, so that neither dense deadlines nor a clock that lags can keep the thread.
-const FIRST_BACKOFF: Duration = Duration::from_micros(8);
+pub(super) const FIRST_BACKOFF: Duration = Duration::from_micros(8);
 
 /// An alarm that misses even this far ahead may never wait, so the setter turns after all.
 const HOPELESS_BACKOFF: Duration = Duration::from_millis(50);
@@ -35,13 +36,32 @@ pub trait Alarm: Send + 'static {
     /// Returns `Ready` if `when` has come, and otherwise arranges to wake `cx`'s waker when it does.
     /// Each call replaces the one before.
     ///
-    /// `when` is on the driver's clock, and at most a year away. The call comes from any thread, in
-    /// or out of a task. The waker turns the driver, so wake it with no lock held that this method
-    /// takes.
+    /// `when` is on the driver's clock, and at most [`longest_wait`](Self::longest_wait) away. The
+    /// call comes from any thread, in or out of a task. The waker turns the driver, so wake it with
+    /// no lock held that this method takes.
     ///
     /// An early wake does no harm. If call after call wakes early before it returns, the background
     /// thread backs the alarm up. A panic reaches the caller, and every other waiter tries afresh.
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()>;
+
+    /// How far ahead it can be set; a longer wait is made in steps. The default is a year, and more
+    /// counts as that. It must not be zero.
+    fn longest_wait(&self) -> Duration {
+        LONGEST_WAIT
+    }
+
+    /// Tells the alarm that nothing is armed, so it needn't ring until it is set again. Returns
+    /// whether it wants to be told the next time too.
+    ///
+    /// The first call comes when the driver is made. Later ones come, from any thread, when the last
+    /// deadline has fired or been cancelled. One that was moved later stays armed for its old time.
+    ///
+    /// The default returns false, which is faster: a cancellation then leaves the alarm set, and the
+    /// next deadline seldom has to set it. Return true if an alarm that is set keeps a process alive
+    /// or a device awake.
+    fn disarm(&mut self) -> bool {
+        false
+    }
 }
 
 pub(super) struct AlarmSlot {
@@ -51,6 +71,10 @@ pub(super) struct AlarmSlot {
     /// `Some` while there is a setter.
     notes: Mutex<Option<Notes>>,
     ringer: Waker,
+    /// What [`Alarm::disarm`] last returned.
+    wants_disarming: AtomicBool,
+    /// True if the alarm has been set since then. Only the setter uses it.
+    is_set: AtomicBool,
 }
 
 struct Notes {
@@ -71,13 +95,20 @@ enum Outcome {
 }
 
 impl AlarmSlot {
-    pub fn new(engine: Weak<Engine>, alarm: Option<Box<dyn Alarm>>) -> AlarmSlot {
+    pub fn new(engine: Weak<Engine>, mut alarm: Option<Box<dyn Alarm>>) -> AlarmSlot {
         AlarmSlot {
+            wants_disarming: alarm.as_mut().is_some_and(|alarm| alarm.disarm()).into(),
+            is_set: false.into(),
             alarm: Mutex::new(alarm),
             backup: Mutex::new(None),
             notes: Mutex::new(None),
             ringer: Arc::new(Ringer(engine)).into(),
         }
+    }
+
+    #[inline]
+    pub fn wants_disarming(&self) -> bool {
+        self.wants_disarming.load(Relaxed)
     }
 
     /// Once this returns, the old alarm is gone and no thread is using it.
@@ -153,7 +184,11 @@ impl AlarmSlot {
         backoff: Duration,
         needs_backup: bool,
     ) -> Option<(Instant, Poll<()>)> {
-        let (planned, now) = (engine.wake_at()?, engine.now());
+        let Some(planned) = engine.wake_at() else {
+            self.disarm();
+            return None;
+        };
+        let now = engine.now();
         if planned <= now && backoff.is_zero() {
             return Some((planned, Poll::Ready(())));
         }
@@ -163,7 +198,18 @@ impl AlarmSlot {
             let backup = FallbackAlarm::new(RetiredClock::new(Some(now), None));
             return Some((when, self.backup.lock().insert(backup).poll_until(when, cx)));
         }
-        Some((when, self.alarm.lock().as_mut()?.poll_until(when, cx)))
+        let mut alarm = self.alarm.lock();
+        let alarm = alarm.as_mut()?;
+        let when = when.min(now + alarm.longest_wait());
+        self.is_set.store(true, Relaxed);
+        Some((when, alarm.poll_until(when, cx)))
+    }
+
+    fn disarm(&self) {
+        if self.wants_disarming() && self.is_set.swap(false, Relaxed) {
+            let wants_more = (self.alarm.lock().as_mut()).is_some_and(|alarm| alarm.disarm());
+            self.wants_disarming.store(wants_more, Relaxed);
+        }
     }
 }
 

@@ -9,10 +9,16 @@ use std::thread::{self, Thread};
 use parking_lot::Mutex;
 
 use super::{Driver, SystemClock, Timer, Turner};
+use crate::sync::SHARDS;
 use crate::time::system;
 
-static DRIVER: LazyLock<Driver> =
-    LazyLock::new(|| Driver::start(SystemClock, Turner::Thread(Arc::new(Unpark).into())));
+static DRIVER: LazyLock<Driver> = LazyLock::new(|| {
+    Driver::start(
+        SystemClock,
+        SHARDS,
+        Turner::Dedicated(Arc::new(Unpark).into()),
+    )
+});
 
 /// Started by the first deadline that is armed, or by a later one if that fails.
 static THREAD: Mutex<Option<Thread>> = Mutex::new(None);
@@ -49,6 +55,11 @@ fn spawn() -> Option<Thread> {
     IS_TOO_LATE_TO_SPAWN.set(spawned.is_none());
     match spawned? {
         Ok(handle) => Some(handle.thread().clone()),
+        Err(error) if cfg!(target_family = "wasm") => panic!(
+            "tickwheel's default timer needs a thread, and could not start one: {error}. \
+             Give it your runtime's sleep function with `tickwheel::driver::local`, \
+             or `tickwheel::driver::install` the timer of a `Driver` that you turn"
+        ),
         Err(error) => panic!("tickwheel could not start its background thread: {error}"),
     }
 }

@@ -10,6 +10,9 @@ pub trait Clock: Send + Sync + 'static {
 }
 
 /// The monotonic clock behind [`std::time::Instant`].
+///
+/// On `wasm32-unknown-unknown` it is `performance.now()` with the feature `web`. Without that there
+/// is none, and reading it panics.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SystemClock;
 

@@ -13,6 +13,9 @@
 //! under that lock. If the turn has the lock second, it sees the new deadline. If it has it first,
 //! the armer sees a plan that is too late, and tells the turner. A cancellation leaves `due[i]`
 //! early, so that the next arming has nothing to report. No thread holds two of these locks at once.
+//!
+//! For an alarm that [asks to be disarmed](Alarm::disarm), a cancellation that leaves a shard with no
+//! deadline raises `due[i]`, and then reads every `due` under the plan's lock, just as a turn does.
 
 use std::any::TypeId;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -60,8 +63,8 @@ struct Plan {
 pub(crate) enum Turner {
     /// A user's event loop, or a test. The waker asks for a turn.
     ByHand(Waker),
-    /// The background thread. The waker asks for a turn.
-    Thread(Waker),
+    /// A thread or task that does nothing else. The waker tells it that the plan is earlier.
+    Dedicated(Waker),
     Alarm(Box<dyn Alarm>),
 }
 
@@ -77,7 +80,7 @@ impl Engine {
             let turner = turner(engine);
             let is_self_turning = !is_custom && !matches!(turner, Turner::ByHand(_));
             let (owner, alarm) = match turner {
-                Turner::ByHand(waker) | Turner::Thread(waker) => (Some(Arc::new(waker)), None),
+                Turner::ByHand(waker) | Turner::Dedicated(waker) => (Some(Arc::new(waker)), None),
                 Turner::Alarm(alarm) => (None, Some(alarm)),
             };
             let wake_at = NEVER;
@@ -204,6 +207,16 @@ impl Engine {
         match owner {
             Some(owner) => self.evict_on_panic(|| owner.wake_by_ref()),
             None => self.alarm.set(self, on_miss),
+        }
+    }
+
+    /// Disarms the alarm, unless some shard still has a deadline.
+    pub(super) fn drop_plan_if_unarmed(&self) {
+        let mut plan = self.plan.lock();
+        if self.due.iter().all(|due| due.load(Relaxed) == NEVER) {
+            plan.wake_at = NEVER;
+            drop(plan);
+            self.alarm.set(self, &|| ());
         }
     }
 

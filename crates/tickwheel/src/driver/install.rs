@@ -1,6 +1,8 @@
 //! Which timer the free functions use outside any block.
 
 use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +15,13 @@ static LOOKUPS: AppendOnly<Box<dyn Lookup>> = AppendOnly::new();
 
 /// True while every timer that [`installed`] could give is on the system clock.
 static ALL_ON_SYSTEM_CLOCK: AtomicBool = AtomicBool::new(true);
+
+thread_local! {
+    /// The timers of this thread's [`local`](super::local) drivers. The last is current.
+    static LOCALS: RefCell<Vec<Timer>> = const { RefCell::new(Vec::new()) };
+    /// Whether there are any. Having no destructor, this is quicker to read.
+    static HAS_LOCAL: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Finds the timer of the runtime that the calling thread is in, for [`install_lookup`].
 pub trait Lookup: Send + Sync + 'static {
@@ -61,8 +70,9 @@ pub fn try_install(timer: Timer) -> Result<(), Timer> {
 
 /// Adds a way to find the timer of the runtime that the calling thread is in.
 ///
-/// Lookups are asked in the order they were added, before the default. Each call adds one, so an
-/// adapter guards it with a [`Once`](std::sync::Once).
+/// Lookups are asked in the order they were added, after the thread's [`local`](super::local) driver
+/// and before the default. Each call adds one, so an adapter guards it with a
+/// [`Once`](std::sync::Once).
 pub fn install_lookup(lookup: impl Lookup) {
     ALL_ON_SYSTEM_CLOCK.fetch_and(lookup.is_on_system_clock(), Relaxed);
     LOOKUPS.push(Box::new(lookup));
@@ -71,6 +81,44 @@ pub fn install_lookup(lookup: impl Lookup) {
 /// [`install_lookup`] for a plain function.
 pub fn install_contextual(find: fn() -> Option<Timer>) {
     install_lookup(find);
+}
+
+/// Makes a timer current on one thread, ahead of all else that is installed, until it is dropped.
+pub(super) struct InstalledHere {
+    timer: Timer,
+    not_send: PhantomData<*const ()>,
+}
+
+impl InstalledHere {
+    pub fn new(timer: Timer) -> InstalledHere {
+        ALL_ON_SYSTEM_CLOCK.fetch_and(timer.engine().is_on_system_clock(), Relaxed);
+        change_locals(|locals| locals.push(timer.clone()));
+        let not_send = PhantomData;
+        InstalledHere { timer, not_send }
+    }
+}
+
+impl Drop for InstalledHere {
+    fn drop(&mut self) {
+        change_locals(|locals| locals.retain(|local| !local.shares_driver_with(&self.timer)));
+    }
+}
+
+fn change_locals(change: impl FnOnce(&mut Vec<Timer>)) {
+    let _ = LOCALS.try_with(|locals| {
+        let mut locals = locals.borrow_mut();
+        change(&mut locals);
+        HAS_LOCAL.set(!locals.is_empty());
+    });
+}
+
+#[inline]
+fn local_timer() -> Option<Timer> {
+    #[inline(never)]
+    fn last() -> Option<Timer> {
+        (LOCALS.try_with(|locals| locals.borrow().last().cloned())).ok()?
+    }
+    HAS_LOCAL.get().then(last)?
 }
 
 /// Whether the time can be read without knowing which timer [`installed`] would give.
@@ -82,7 +130,7 @@ pub(crate) fn all_on_system_clock() -> bool {
 /// The timer that is current outside any block.
 #[inline]
 pub(crate) fn installed() -> Cow<'static, Timer> {
-    match LOOKUPS.iter().find_map(|lookup| lookup.timer()) {
+    match local_timer().or_else(|| LOOKUPS.iter().find_map(|lookup| lookup.timer())) {
         Some(timer) => Cow::Owned(timer),
         None => Cow::Borrowed(DEFAULT.get().unwrap_or_else(|| background::timer())),
     }
@@ -101,6 +149,7 @@ pub(crate) fn choose_late() -> Timer {
 /// Whether [`installed`] would give a timer of the same driver as this one.
 #[inline]
 pub(crate) fn is_installed(timer: &Timer) -> bool {
-    (LOOKUPS.iter().next()).is_some_and(|first| first.would_give(timer))
+    let first_lookup = LOOKUPS.iter().next().filter(|_| !HAS_LOCAL.get());
+    first_lookup.is_some_and(|first| first.would_give(timer))
         || installed().shares_driver_with(timer)
 }

@@ -1,17 +1,25 @@
 //! The seam for adapters and hand-written event loops. Other code doesn't need it.
 //!
-//! A [`Driver`] owns the wheels behind a [`Timer`], and must be *turned* when tfallback earliest
+//! A [`Driver`] owns the wheels behind a [`Timer`], and must be *turned* when their earliest
 //! deadline comes. Either turn it yourself ([`Driver::new`]), or give it one native timer and let it
 //! turn itself ([`Driver::with_alarm`]). Then [`install`] it, if the free functions should use it.
+//!
+//! On a runtime that keeps each task on one thread, [`local`] does all of that from the runtime's
+//! sleep function.
 
 mod alarm;
 mod append_only;
+#[cfg_attr(
+    all(feature = "web", target_family = "wasm", target_os = "unknown"),
+    path = "web.rs"
+)]
 mod background;
 mod clock;
 mod coop;
 mod engine;
 mod install;
 pub(crate) mod last_timeout;
+mod local;
 mod patience;
 mod registration;
 mod retirement;
@@ -30,6 +38,7 @@ pub(crate) use coop::{CoopYields, has_coop_budget};
 pub(crate) use engine::{Engine, Turner, wake_all};
 pub use install::{Lookup, install, install_contextual, install_lookup, try_install};
 pub(crate) use install::{all_on_system_clock, choose_late, installed, is_installed};
+pub use local::{LocalDriver, local};
 pub(crate) use patience::Patience;
 pub(crate) use registration::{Registration, WakerIdentity, identity};
 use stats::Stats;
@@ -43,7 +52,7 @@ use crate::time::Instant;
 ///
 /// Dropping it *retires* it: whatever still waits is woken once, and from then on the timer's clock
 /// goes on from its last reading at real speed, served by the background thread. That thread starts
-/// only if something does wait again.
+/// only if something does wait again. On a target with no system clock, the timer's stands still.
 ///
 /// ```
 /// use std::task::{Context, Waker};
@@ -76,13 +85,22 @@ impl Driver {
     /// that `turn` last gave. It may turn the driver itself. Act on what every turn gives,
     /// whichever thread made it: `waker` isn't woken for a deadline that a turn has told of.
     pub fn new(clock: impl Clock, waker: Waker) -> Driver {
-        Driver::start(clock, Turner::ByHand(waker))
+        Driver::start(clock, SHARDS, Turner::ByHand(waker))
     }
 
     /// A driver that keeps `alarm` set to its earliest deadline, and is turned by the alarm's waker.
     /// It needs no task or thread, so a blocked worker can't hold it up.
+    ///
+    /// # Panics
+    ///
+    /// If the alarm's [`longest_wait`](Alarm::longest_wait) is zero.
+    #[track_caller]
     pub fn with_alarm(clock: impl Clock, alarm: impl Alarm) -> Driver {
-        Driver::start(clock, Turner::Alarm(Box::new(alarm)))
+        assert!(
+            !alarm.longest_wait().is_zero(),
+            "an alarm's `longest_wait` must not be zero"
+        );
+        Driver::start(clock, SHARDS, Turner::Alarm(Box::new(alarm)))
     }
 
     /// Makes a loop of timeouts in one task far cheaper. It is for a runtime's adapter, and does
@@ -96,10 +114,10 @@ impl Driver {
         self
     }
 
-    fn start(clock: impl Clock, turner: Turner) -> Driver {
+    fn start(clock: impl Clock, shards: usize, turner: Turner) -> Driver {
         Driver {
             has_alarm: matches!(turner, Turner::Alarm(_)),
-            timers: Engine::start(clock, SHARDS, |_| turner),
+            timers: Engine::start(clock, shards, |_| turner),
             fallback: None,
         }
     }

@@ -3,7 +3,7 @@
 use std::task::{Context, Poll};
 
 use super::{Alarm, Registration, Timer};
-use crate::time::{Instant, ticks};
+use crate::time::{Instant, system, ticks};
 
 /// Time as it goes on from a clock's last reading, at the speed of a fallback timer.
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub(super) struct RetiredClock {
 impl RetiredClock {
     /// The system clock has no `last_reading`: it just goes on.
     pub fn new(last_reading: Option<Instant>, fallback: Option<Timer>) -> RetiredClock {
-        let fallback_reading = Timer::now_on(fallback.as_ref());
+        let fallback_reading = read(fallback.as_ref());
         RetiredClock {
             fallback,
             last_reading: last_reading.unwrap_or(fallback_reading),
@@ -27,8 +27,15 @@ impl RetiredClock {
     }
 
     pub fn now(&self) -> Instant {
-        let now = Timer::now_on(self.fallback.as_ref());
-        now.rebase(self.fallback_reading, self.last_reading)
+        read(self.fallback.as_ref()).rebase(self.fallback_reading, self.last_reading)
+    }
+}
+
+/// The time on `fallback`. With neither that nor a system clock, time stands still.
+fn read(fallback: Option<&Timer>) -> Instant {
+    match fallback.is_some() || system::HAS_CLOCK {
+        true => Timer::now_on(fallback),
+        false => Instant::ANCHOR,
     }
 }
 

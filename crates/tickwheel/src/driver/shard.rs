@@ -1,5 +1,6 @@
 //! One of an engine's wheels. Threads arm on different ones, so that they seldom share a lock.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -86,7 +87,20 @@ impl Shard {
     #[inline]
     pub fn remove(&self, key: impl FnOnce() -> Option<Key>) -> Option<Waker> {
         let mut wheel = self.wheel.lock();
-        wheel.remove(key()?)
+        let waker = wheel.remove(key()?);
+        if self.engine.alarm.wants_disarming() {
+            self.report_if_unarmed(wheel);
+        }
+        waker
+    }
+
+    #[cold]
+    fn report_if_unarmed(&self, wheel: impl Deref<Target = Wheel<Waker>>) {
+        if wheel.next_wake().is_none() {
+            self.engine.due[self.index].store(NEVER, Relaxed);
+            drop(wheel);
+            self.engine.drop_plan_if_unarmed();
+        }
     }
 
     pub fn len(&self) -> usize {

@@ -13,6 +13,8 @@ pub(crate) const NEVER: u64 = u64::MAX - 3;
 /// Operators and conversions saturate. The origin lies 50 years before the process started, and the
 /// end some 530 years after; a deadline that saturated there means never.
 ///
+/// `wasm32-unknown-unknown` has no [`std::time::Instant`], so converting to one panics there.
+///
 /// ```
 /// use std::time::Duration;
 ///

@@ -5,16 +5,47 @@ use std::time::Instant as StdInstant;
 
 use super::{Instant, NEVER};
 
+/// False on `wasm32-unknown-unknown`, where `std` knows nothing of the host.
+const STD_HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
+
+/// Whether [`now`] can be called.
+pub(crate) const HAS_CLOCK: bool = STD_HAS_CLOCK || cfg!(feature = "web");
+
 /// The `std` instant that is [`Instant::ANCHOR`].
-pub(super) static STD_ANCHOR: LazyLock<StdInstant> = LazyLock::new(StdInstant::now);
+pub(super) static STD_ANCHOR: LazyLock<StdInstant> = LazyLock::new(|| match STD_HAS_CLOCK {
+    true => StdInstant::now(),
+    false => panic!("this target has no `std::time::Instant`: keep the `tickwheel::Instant`"),
+});
 
 #[cfg(not(tickwheel_loom))]
 #[inline]
 pub(crate) fn now() -> Instant {
-    let anchor = *STD_ANCHOR;
     // No process runs for long enough to saturate, and checking would add a tenth to a reading.
-    let uptime = StdInstant::now().duration_since(anchor);
-    Instant::from_nanos(Instant::ANCHOR.as_nanos() + uptime.as_nanos() as u64)
+    Instant::from_nanos(Instant::ANCHOR.as_nanos() + since_anchor().as_nanos() as u64)
+}
+
+#[cfg(not(any(
+    tickwheel_loom,
+    all(feature = "web", target_family = "wasm", target_os = "unknown")
+)))]
+#[inline]
+fn since_anchor() -> std::time::Duration {
+    if !HAS_CLOCK {
+        panic!(
+            "tickwheel has no clock on this target. In a browser or node, enable its feature `web`. \
+             On another host, pass a `Clock` of your own to `tickwheel::driver::local`, \
+             or `tickwheel::driver::install` the timer of a `Driver` that has one"
+        );
+    }
+    let anchor = *STD_ANCHOR;
+    StdInstant::now().duration_since(anchor)
+}
+
+#[cfg(all(feature = "web", target_family = "wasm", target_os = "unknown"))]
+#[inline]
+fn since_anchor() -> std::time::Duration {
+    static ANCHOR: LazyLock<web_time::Instant> = LazyLock::new(web_time::Instant::now);
+    ANCHOR.elapsed()
 }
 
 #[cfg(tickwheel_loom)]

@@ -98,3 +98,47 @@ fn turning_by_hand_sets_the_alarm_again() {
     _ = event_loop.driver.turn();
     assert_eq!(event_loop.machine.state().wait, Some(ms(20)));
 }
+
+/// An alarm that can be set only so far ahead.
+struct ShortAlarm(Machine, Duration);
+
+impl Alarm for ShortAlarm {
+    fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
+        let ahead = when - self.0.state().reading;
+        assert!(ahead <= self.1.min(YEAR), "set {ahead:?} ahead");
+        self.0.poll_until(when, cx)
+    }
+
+    fn longest_wait(&self) -> Duration {
+        self.1
+    }
+}
+
+fn with_longest_wait(longest: Duration) -> EventLoop {
+    let machine = Machine::new();
+    let alarm = ShortAlarm(machine.clone(), longest);
+    EventLoop::new(machine.clone(), Driver::with_alarm(machine, alarm))
+}
+
+#[test]
+fn a_long_wait_rings_once_for_each_step_that_the_alarm_can_hold() {
+    let nanos = Duration::from_nanos;
+    for (longest, wait, steps) in [
+        (ms(100), ms(250), 3),
+        (ms(100), ms(100), 1),
+        (nanos(1), nanos(5), 5),
+        (Duration::MAX, 2 * YEAR, 2),
+    ] {
+        let event_loop = with_longest_wait(longest);
+        let mut probe = Probe::at(&event_loop.timer, START + wait);
+        event_loop.run(30 * YEAR);
+        probe.assert_fired(ms(0));
+        assert_eq!(event_loop.machine.state().rings, steps);
+    }
+}
+
+#[test]
+#[should_panic = "`longest_wait` must not be zero"]
+fn an_alarm_that_can_hold_no_wait_is_refused() {
+    with_longest_wait(Duration::ZERO);
+}

@@ -2,10 +2,12 @@
 
 mod alarms;
 mod clock_faults;
+mod disarming;
 mod entries;
 mod event_loop;
 mod handing_on;
 mod installing;
+mod local;
 mod probe;
 mod retirement;
 mod turning;
