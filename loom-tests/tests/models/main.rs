@@ -7,6 +7,7 @@
 #![cfg(tickwheel_loom)]
 
 mod arming;
+mod budgets;
 mod ending;
 mod idle;
 mod manual_clock;

@@ -74,7 +74,7 @@ pub(super) struct Joint {
     pub ending: Ending,
     /// The timer that was current where the budget was taken.
     timer: Timer,
-    /// Each with the key under which this listens to it, unless it had already ended.
+    /// Outermost first, each with the key under which this listens to it, unless it had already ended.
     parts: std::sync::OnceLock<Vec<(Part, Option<usize>)>>,
 }
 
@@ -114,6 +114,12 @@ impl Joint {
         };
         joint.parts.get_or_init(|| parts.map(listen).collect());
         Part::Joint(joint)
+    }
+
+    /// The error of the outermost part that has ended. `None` also while this is being made.
+    pub fn outermost_end(&self) -> Option<&Elapsed> {
+        let mut parts = self.parts.get()?.iter();
+        parts.find_map(|(part, _)| part.ending().elapsed())
     }
 
     /// Stops listening to the parts, and hands them over.

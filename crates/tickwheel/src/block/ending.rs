@@ -72,12 +72,14 @@ impl Ending {
                     Listener::Budget(budget) => budgets.extend(budget.upgrade()),
                 }
             }
-            match budgets.pop() {
-                Some(budget) => listeners = budget.ending.end(&elapsed),
-                None => break,
-            }
+            let Some(budget) = budgets.pop() else {
+                return wake_all(wakers);
+            };
+            // A child may have seen its parent's end, and left, before the parent's news got here.
+            listeners = budget
+                .ending
+                .end(budget.outermost_end().unwrap_or(&elapsed));
         }
-        wake_all(wakers);
     }
 
     fn end(&self, elapsed: &Elapsed) -> Slab<Listener> {
