@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 
 use futures_core::FusedFuture;
 
-use crate::block::{Block, Budget, Ended, Kind};
+use crate::block::{Block, Budget, BudgetWait, Kind};
 use crate::driver::Timer;
 use crate::time::{Elapsed, Limit, NEVER, Origin};
 use crate::timeout::Timeout;
@@ -27,42 +27,37 @@ impl Budget {
     /// assert_eq!(child, parent);
     /// # });
     /// ```
+    #[inline]
     #[track_caller]
     pub fn run<F: IntoFuture>(&self, future: F) -> Run<F::IntoFuture> {
         let timer = self.timer().map_or_else(Timer::current, Timer::local);
-        let (origin, kind) = (Origin::caller(Limit::NONE), Kind::Child(self.clone()));
-        Run {
-            timeout: Timeout::new(Block::shared(timer, NEVER, origin, kind), future),
-            ended: self.ended(),
-        }
+        let kind = Kind::Child(BudgetWait::new(self.clone()));
+        let block = Block::shared(timer, NEVER, Origin::caller(Limit::NONE), kind);
+        let timeout = Timeout::new(block, future);
+        Run { timeout }
     }
 }
 
 pin_project_lite::pin_project! {
     /// The future from [`Budget::run`]. It has the rules of a [`Timeout`]: a ready body wins, and a
     /// pending one is dropped before the budget's error is returned.
+    ///
+    /// # Panics
+    ///
+    /// If it is polled after it has returned.
     #[must_use = "a block does nothing unless it is awaited"]
     pub struct Run<F> {
         #[pin]
         timeout: Timeout<F>,
-        ended: Ended,
     }
 }
 
 impl<F: Future> Future for Run<F> {
     type Output = Result<F::Output, Elapsed>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let had_ended = this.ended.budget().has_ended();
-        let poll = this.timeout.poll(cx);
-        if poll.is_ready() {
-            this.ended.stop_listening();
-        } else if !had_ended && !this.ended.listen(cx.waker()) {
-            // The end may have come just after the block looked.
-            cx.waker().wake_by_ref();
-        }
-        poll
+        self.project().timeout.poll(cx)
     }
 }
 
@@ -74,8 +69,6 @@ impl<F: Future> FusedFuture for Run<F> {
 
 impl<F> fmt::Debug for Run<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run")
-            .field("budget", self.ended.budget())
-            .finish_non_exhaustive()
+        f.debug_struct("Run").finish_non_exhaustive()
     }
 }

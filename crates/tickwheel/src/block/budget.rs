@@ -7,14 +7,12 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use super::ending::{Ending, Listener};
-use super::{BlockState, Kind, Pace, stack};
-use crate::driver::{Timer, WakerIdentity, identity};
+use super::{BlockState, Kind, stack};
+use crate::driver::Timer;
 use crate::time::{Elapsed, Instant};
 
 /// The blocks that enclose the caller, to put another task or thread under. Inside
@@ -35,20 +33,24 @@ use crate::time::{Elapsed, Instant};
 /// assert_eq!(thread.unwrap().join().unwrap(), outcome);
 /// ```
 pub fn budget() -> Budget {
-    let mut parts = Vec::new();
+    // One block, the usual case, needs no list.
+    let (mut outermost, mut inner) = (None, Vec::new());
     stack::with_blocks(|blocks| {
         for state in blocks.map(|block| block.share()) {
-            parts.push(Part::Block(state.clone()));
-            parts.extend(state.budget().and_then(|budget| budget.0.clone()));
+            let inherited = state.budget().and_then(|budget| budget.0.clone());
+            for part in [Part::Block(state.clone())].into_iter().chain(inherited) {
+                inner.extend(outermost.replace(part));
+            }
         }
     });
-    let clock = || stack::with_timer(Timer::clock_of);
-    Budget(match &parts[..] {
-        [] => None,
-        [only] if Timer::clock_of(Some(only.timer())) == clock() => parts.pop(),
-        // The outermost is heard first, if several have ended.
-        _ => Some(Joint::of(parts.into_iter().rev(), stack::timer())),
-    })
+    Budget(outermost.map(|outermost| {
+        let clock = Timer::clock_of(Some(outermost.timer()));
+        if inner.is_empty() && clock == stack::with_timer(Timer::clock_of) {
+            return outermost;
+        }
+        let parts = [outermost].into_iter().chain(inner.into_iter().rev());
+        Joint::of(parts, stack::timer())
+    }))
 }
 
 /// A live, read-only handle on some blocks, from [`budget`] or
@@ -91,6 +93,7 @@ impl Part {
         }
     }
 
+    #[inline]
     fn timer(&self) -> &Timer {
         match self {
             Part::Block(state) => &state.timer,
@@ -139,8 +142,8 @@ impl Drop for Joint {
         while let Some(part) = parts.pop() {
             match part {
                 Part::Block(state) => {
-                    if let Some(Kind::Child(budget)) = Arc::into_inner(state).map(|it| it.kind) {
-                        parts.extend(budget.0);
+                    if let Some(Kind::Child(wait)) = Arc::into_inner(state).map(|it| it.kind) {
+                        parts.extend(wait.budget.0);
                     }
                 }
                 Part::Joint(joint) => {
@@ -177,27 +180,10 @@ impl Budget {
     /// in a tight loop.
     #[inline]
     pub fn has_ended(&self) -> bool {
-        (self.0.as_ref()).is_some_and(|part| part.ending().elapsed().is_some())
+        self.ending().and_then(Ending::elapsed).is_some()
     }
 
-    /// Waits for the budget to end, and gives its error.
-    ///
-    /// ```
-    /// use tickwheel::{ElapsedKind, budget, timeout};
-    ///
-    /// # tickwheel::ManualClock::new().block_on(async {
-    /// let budget = timeout(None, async { budget() }).await.unwrap();
-    /// assert_eq!(budget.ended().await.kind(), ElapsedKind::Cancelled);
-    /// # });
-    /// ```
-    pub fn ended(&self) -> Ended {
-        Ended {
-            budget: self.clone(),
-            listening: None,
-            pace: Pace::default(),
-        }
-    }
-
+    #[inline]
     pub(crate) fn timer(&self) -> Option<&Timer> {
         self.0.as_ref().map(Part::timer)
     }
@@ -206,8 +192,13 @@ impl Budget {
         self.0.is_some()
     }
 
+    #[inline]
+    pub(super) fn ending(&self) -> Option<&Ending> {
+        self.0.as_ref().map(Part::ending)
+    }
+
     pub(super) fn elapsed(&self) -> Option<Elapsed> {
-        self.0.as_ref()?.ending().elapsed().cloned()
+        self.ending()?.elapsed().cloned()
     }
 
     pub(super) fn deadline_on(&self, timer: Option<&Timer>) -> Option<Instant> {
@@ -257,63 +248,5 @@ impl fmt::Debug for Budget {
             .field("when", &self.when())
             .field("ended", &self.elapsed())
             .finish()
-    }
-}
-
-/// The future from [`Budget::ended`]. Once ready it stays ready.
-#[derive(Debug)]
-#[must_use = "futures do nothing unless they are awaited"]
-pub struct Ended {
-    budget: Budget,
-    /// The key under which a waker listens, and which waker that is.
-    listening: Option<(usize, WakerIdentity)>,
-    pace: Pace,
-}
-
-impl Ended {
-    pub(crate) fn budget(&self) -> &Budget {
-        &self.budget
-    }
-
-    /// Makes sure that `waker` is woken at the end. Returns false if that has already come.
-    pub(crate) fn listen(&mut self, waker: &Waker) -> bool {
-        if self
-            .listening
-            .is_none_or(|(_, known)| known != identity(waker))
-        {
-            self.stop_listening();
-            let clone = waker.clone();
-            let (known, listener) = (identity(&clone), Listener::Task(clone));
-            let key = (self.budget.0.as_ref()).and_then(|it| it.ending().listen(listener).ok());
-            self.listening = key.map(|key| (key, known));
-        }
-        !self.budget.has_ended()
-    }
-
-    pub(crate) fn stop_listening(&mut self) {
-        if let (Some(part), Some((key, _))) = (&self.budget.0, self.listening.take()) {
-            part.ending().forget(key);
-        }
-    }
-}
-
-impl Future for Ended {
-    type Output = Elapsed;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Elapsed> {
-        let this = self.get_mut();
-        this.listen(cx.waker());
-        let Some(elapsed) = this.budget.elapsed() else {
-            this.pace = Pace::Waited;
-            return Poll::Pending;
-        };
-        ready!(this.pace.poll_report(this.budget.timer(), cx.waker()));
-        Poll::Ready(elapsed)
-    }
-}
-
-impl Drop for Ended {
-    fn drop(&mut self) {
-        self.stop_listening();
     }
 }

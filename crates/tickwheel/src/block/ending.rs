@@ -28,6 +28,7 @@ pub(super) enum Listener {
 }
 
 impl Ending {
+    #[inline]
     pub fn new() -> Ending {
         Ending {
             elapsed: OnceLock::new(),
@@ -41,6 +42,7 @@ impl Ending {
     }
 
     /// Returns the listener's key, or the error if it is too late.
+    #[inline]
     pub fn listen(&self, listener: Listener) -> Result<usize, &Elapsed> {
         let mut listeners = self.listeners.lock();
         match self.elapsed() {
@@ -50,6 +52,7 @@ impl Ending {
     }
 
     /// Takes a listener out, unless the end has already done so.
+    #[inline]
     pub fn forget(&self, key: usize) {
         let mut listeners = self.listeners.lock();
         let listener = listeners.try_remove(key);

@@ -46,6 +46,7 @@ impl Block {
     }
 
     /// A block that is on the heap from the start.
+    #[inline]
     pub fn shared(timer: Timer, when: u64, origin: Origin, kind: Kind) -> Block {
         let mut block = Block::new(None, when, origin);
         block.state = Some(BlockState::new(Some(timer), when, kind)).into();

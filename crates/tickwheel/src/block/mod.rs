@@ -5,6 +5,7 @@
 
 mod budget;
 mod deadline;
+mod ended;
 mod ending;
 mod give_way;
 mod machine;
@@ -15,8 +16,10 @@ pub(crate) mod stack;
 mod state;
 mod window;
 
-pub use budget::{Budget, Ended, budget};
+pub use budget::{Budget, budget};
 pub use deadline::{Deadline, Suspension};
+pub(crate) use ended::BudgetWait;
+pub use ended::Ended;
 pub use give_way::{Checkpoint, checkpoint};
 pub(crate) use machine::Block;
 pub(crate) use pace::{Backlog, Pace};

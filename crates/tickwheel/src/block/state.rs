@@ -19,7 +19,7 @@ use std::task::Waker;
 use super::deadline::Suspensions;
 use super::ending::Ending;
 use super::shields::Shields;
-use super::{Budget, Window, stack};
+use super::{Budget, BudgetWait, Window, stack};
 use crate::driver::{self, Patience, Registration, Timer};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
 use crate::time::{Instant, Limit, NEVER, RescheduleError};
@@ -48,7 +48,7 @@ pub(crate) enum Kind {
     /// An idle scope, whose deadline is its total.
     Idle(Window),
     /// A [`Budget::run`], which has no deadline of its own.
-    Child(Budget),
+    Child(BudgetWait),
 }
 
 /// What has come, as it was read.
@@ -61,6 +61,7 @@ pub(super) enum Due {
 
 impl BlockState {
     /// A `timer` of `None` is chosen now.
+    #[inline]
     pub fn new(timer: Option<Timer>, when: u64, kind: Kind) -> Arc<BlockState> {
         Arc::new(BlockState {
             when: AtomicU64::new(when),
@@ -77,7 +78,7 @@ impl BlockState {
 
     pub(super) fn budget(&self) -> Option<&Budget> {
         match &self.kind {
-            Kind::Child(budget) => Some(budget),
+            Kind::Child(wait) => Some(&wait.budget),
             _ => None,
         }
     }
@@ -188,12 +189,11 @@ impl BlockState {
         self.timer.engine().has_come(when).then_some(due)
     }
 
-    /// What is due, now that the body waits. If nothing is, `waker` is armed; but a child's waker is
-    /// left to its `Run`.
+    /// What is due, now that the body waits. If nothing is, `waker` is armed.
     #[inline]
     pub(super) fn poll_due(&self, patience: &mut Patience, waker: &Waker) -> Option<Due> {
         match &self.kind {
-            Kind::Child(_) => return self.due_by_clock(),
+            Kind::Child(wait) => return wait.poll(waker).map(|_| Due::Budget),
             Kind::Idle(window) if window.is_touched() => {
                 window.set_touched(false);
                 self.restart(window);
@@ -251,7 +251,10 @@ impl BlockState {
 
     /// Lets go of the block's waker and of parked ones, once the block has ended.
     pub(super) fn disarm(&self) {
-        self.registration.cancel(&self.timer);
+        match &self.kind {
+            Kind::Child(wait) => wait.cancel(),
+            _ => self.registration.cancel(&self.timer),
+        }
         self.shields.unpark();
     }
 }
