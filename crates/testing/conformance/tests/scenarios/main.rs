@@ -1,5 +1,6 @@
 //! Behaviour that is the same on every executor. Each scenario is written once.
 
+mod budgets;
 mod deadlines;
 mod delay_queue;
 mod extremes;

@@ -3,10 +3,12 @@
 mod allocations;
 mod allocator;
 mod blocked_worker;
+mod budgets;
 mod clock_reads;
 mod compiler;
 mod driver;
 mod errors;
+mod explanations;
 mod install;
 mod instant;
 mod locks;

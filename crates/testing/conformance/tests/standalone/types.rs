@@ -26,10 +26,10 @@ type Items = stream::Pending<()>;
 assert_impl!([Send + Sync + Unpin + Debug + 'static] for
     Sleep, Timeout<Body>, WithCurrent<Body>, Shield<Body>, Detach<Body>, Checkpoint, Suspension,
     Interval, Tick<'static>, DelayQueue<u8>, Expired<u8>, Watchdog, IdleStream<Items>, IdleIo<Vec<u8>>,
-    tickwheel_tokio::IdleIo<Vec<u8>>, driver::Driver, driver::WeakTimer
+    tickwheel_tokio::IdleIo<Vec<u8>>, driver::Driver, driver::WeakTimer, Run<Body>, Ended
 );
 assert_impl!([Clone + Send + Sync + Debug + UnwindSafe + RefUnwindSafe + 'static] for
-    Timer, Deadline, Activity, Idle, ManualClock
+    Timer, Deadline, Activity, Idle, ManualClock, Budget
 );
 assert_impl!([Copy + Ord + Hash + Debug + From<std::time::Instant> + Into<std::time::Instant>] for
     Instant
@@ -41,7 +41,8 @@ assert_impl!([Error + Copy + Eq + Send + Sync + Into<std::io::Error>] for
 );
 assert_impl!([Error + Copy + Eq + Send + Sync] for StaleKey);
 assert_impl!([IntoDeadline] for Instant, std::time::Instant, Option<Instant>);
-assert_impl!([FusedFuture] for Sleep, Timeout<Body>);
+assert_impl!([FusedFuture] for Sleep, Timeout<Body>, Run<Body>);
+assert_impl!([Copy + Eq + Send + Sync + Debug] for Stats);
 assert_impl!([FusedStream] for Interval, DelayQueue<u8>, IdleStream<Items>);
 assert_impl!([Unpin] for DelayQueue<std::marker::PhantomPinned>);
 
@@ -60,6 +61,11 @@ fn a_sleep_and_a_timeout_are_smaller_than_those_of_tokio() {
 #[test]
 fn a_timeout_holds_its_body_once() {
     assert!(size_of::<Timeout<[u8; 4_096]>>() <= 4_096 + 104);
+}
+
+#[test]
+fn a_run_holds_its_body_once() {
+    assert!(size_of::<Run<[u8; 4_096]>>() <= 4_096 + 160);
 }
 
 #[test]
