@@ -83,7 +83,7 @@ pub(super) fn polled_again() -> Suite {
     Suite::new("Timeout: polled again, still waiting", sides)
 }
 
-fn wait_once() -> impl Future<Output = ()> {
+pub(super) fn wait_once() -> impl Future<Output = ()> {
     let mut has_waited = false;
     poll_fn(move |_| match std::mem::replace(&mut has_waited, true) {
         true => Poll::Ready(()),

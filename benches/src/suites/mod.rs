@@ -1,6 +1,7 @@
 //! Timed comparisons. criterion and the scorecard both run these.
 
 mod blocks;
+mod budgets;
 mod moves;
 mod patterns;
 mod spawned;
@@ -102,6 +103,10 @@ pub fn headline() -> Vec<Suite> {
         wrappers::awaited_item(),
         wrappers::ready_read(),
         wrappers::awaited_read(),
+        budgets::child(1),
+        budgets::child(2),
+        budgets::grandchild(),
+        budgets::move_of_a_parent(100_000),
         spawned::sleep_and_wake(100_000).aim(1.0),
     ]
 }

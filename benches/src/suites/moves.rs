@@ -46,7 +46,7 @@ fn arm_and_finish(block: tickwheel::Timeout<impl Future<Output = ()>>, cx: &mut 
     assert_eq!(block.poll(cx), Poll::Ready(Ok(())));
 }
 
-fn tokio_reset() -> Side {
+pub(super) fn tokio_reset() -> Side {
     side("tokio", 1, |_, cx, count| {
         let mut sleep = pin!(tokio::time::sleep(WINDOW));
         assert!(sleep.as_mut().poll(cx).is_pending());

@@ -1,0 +1,108 @@
+//! Children under a parent's budget, as a server puts each connection under its root.
+
+use std::future::{Pending, pending};
+use std::hint::black_box;
+use std::pin::{Pin, pin};
+use std::sync::LazyLock;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use tickwheel::{Budget, Timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::blocks::{side, wait_once};
+use super::{Side, Suite};
+use crate::Tasks;
+use crate::runtimes::TOKIO;
+
+const LIMIT: Duration = Duration::from_secs(30);
+
+// Every thread has the same parent, so they contend for it.
+static ROOT: LazyLock<Timeout<Pending<()>>> = LazyLock::new(|| tickwheel::timeout(None, pending()));
+static ROOT_TOKEN: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
+
+/// A child is made from a handle on its parent, waits once, completes and is dropped.
+pub(super) fn child(threads: usize) -> Suite {
+    let ours = side("tickwheel", threads, |_, cx, count| {
+        let root = ROOT.deadline().budget();
+        (0..count).for_each(|_| run_child(&root, cx));
+    });
+    let peer = side("tokio-util", threads, |_, cx, count| {
+        (0..count).for_each(|_| run_child_token(&ROOT_TOKEN, cx));
+    });
+    let plural = if threads == 1 { "" } else { "s" };
+    let name = format!("Budget: a child made, polled and dropped, {threads} thread{plural}");
+    Suite::new(name, vec![ours, peer])
+}
+
+/// The same for a child's child. `budget()` has to find its blocks, where a token is passed by hand.
+pub(super) fn grandchild() -> Suite {
+    let ours = side("tickwheel", 1, |_, cx, count| {
+        let parent = ROOT.deadline().budget().run(std::future::poll_fn(|cx| {
+            (0..count).for_each(|_| run_child(&tickwheel::budget(), cx));
+            Poll::Ready(())
+        }));
+        assert_eq!(pin!(parent).poll(cx), Poll::Ready(Ok(())));
+    });
+    let peer = side("tokio-util", 1, |_, cx, count| {
+        let parent = ROOT_TOKEN.child_token();
+        (0..count).for_each(|_| run_child_token(&parent, cx));
+    });
+    let name = "Budget: a grandchild, with a budget() for each";
+    Suite::new(name, vec![ours, peer])
+}
+
+#[inline]
+fn run_child(parent: &Budget, cx: &mut Context<'_>) {
+    let mut child = pin!(black_box(parent).run(wait_once()));
+    assert!(child.as_mut().poll(cx).is_pending());
+    assert!(matches!(child.poll(cx), Poll::Ready(Ok(()))));
+}
+
+#[inline]
+fn run_child_token(parent: &CancellationToken, cx: &mut Context<'_>) {
+    let token = black_box(parent).child_token();
+    let mut child = pin!(token.run_until_cancelled_owned(wait_once()));
+    assert!(child.as_mut().poll(cx).is_pending());
+    assert!(matches!(child.poll(cx), Poll::Ready(Some(()))));
+}
+
+/// tokio's parent would be a `Sleep` that cancels a token, and its reset visits no child either.
+pub(super) fn move_of_a_parent(children: usize) -> Suite {
+    let sides = vec![
+        parent_with("tickwheel", children),
+        parent_with("tickwheel, no children", 0),
+        super::moves::tokio_reset(),
+    ];
+    let count = indicatif::HumanCount(children as u64);
+    Suite::new(format!("Budget: a move with {count} children"), sides)
+}
+
+fn parent_with(name: &'static str, children: usize) -> Side {
+    fn wait(mut future: impl Future + Unpin, tasks: &Tasks, id: usize) {
+        let mut cx = Context::from_waker(tasks.waker(id));
+        assert!(Pin::new(&mut future).poll(&mut cx).is_pending());
+    }
+
+    Side::new(name, move || {
+        let _entered = TOKIO.enter();
+        let tasks = Tasks::new(children + 1);
+        let mut parent = tickwheel_tokio::timer().timeout(LIMIT, pending::<()>());
+        let deadline = parent.deadline();
+        wait(&mut parent, &tasks, children);
+        let budget = deadline.budget();
+        let mut children: Vec<_> = (0..children).map(|_| budget.run(pending::<()>())).collect();
+        for (id, child) in children.iter_mut().enumerate() {
+            wait(child, &tasks, id);
+        }
+        Box::new(move |count| {
+            let _alive = (&parent, &children);
+            let start = Instant::now();
+            for _ in 0..count {
+                let moved = black_box(&deadline).reschedule_in(black_box(LIMIT));
+                moved.unwrap();
+            }
+            start.elapsed()
+        })
+    })
+}
