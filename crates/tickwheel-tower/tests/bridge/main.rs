@@ -1,5 +1,6 @@
 //! The header and the layers: alone in virtual time, and with axum and tonic over loopback.
 
+mod budgets;
 mod client;
 mod header;
 mod server;
