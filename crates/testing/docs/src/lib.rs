@@ -7,6 +7,9 @@ struct Readme;
 #[doc = include_str!("../../../../docs/benchmarks.md")]
 struct Benchmarks;
 
+#[doc = include_str!("../../../../docs/budgets.md")]
+struct Budgets;
+
 #[doc = include_str!("../../../../docs/embedded.md")]
 struct Embedded;
 

@@ -18,6 +18,7 @@ mod queue_model;
 mod races;
 mod shutdown;
 mod tokio_time;
+mod traps;
 mod types;
 
 use std::time::Duration;

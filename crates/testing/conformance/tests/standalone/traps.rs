@@ -1,0 +1,130 @@
+//! The guide's traps, each beside its remedy.
+
+use std::cell::Cell;
+use std::future::pending;
+use std::pin::pin;
+use std::time::Duration;
+
+use conformance::{Task, in_own_process};
+use futures::future::{LocalBoxFuture, join};
+use futures::lock::Mutex;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tickwheel::driver::{self, Driver, SystemClock};
+use tickwheel::{DelayQueue, ManualClock, detach, idle, now, shield, sleep, timeout};
+
+use crate::{HOUR, ms, paused_tokio};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// How long a block of one second takes to end around `body`.
+async fn time_to_expire(body: impl Future) -> Duration {
+    let start = now();
+    assert!(timeout(SECOND, body).await.is_err());
+    now() - start
+}
+
+async fn unrelated_commit() {
+    shield(sleep(60 * SECOND)).await;
+}
+
+#[test]
+fn the_tasks_of_a_local_set_inside_a_block_are_enclosed_unless_it_is_detached() {
+    let local_set = async || {
+        let tasks = tokio::task::LocalSet::new();
+        tasks.spawn_local(unrelated_commit());
+        tasks.run_until(pending::<()>()).await
+    };
+    tickwheel_tokio::install();
+    paused_tokio().block_on(async {
+        assert_eq!(time_to_expire(local_set()).await, 60 * SECOND);
+        assert_eq!(time_to_expire(detach(local_set())).await, SECOND);
+    });
+}
+
+#[test]
+fn the_tasks_of_an_executor_inside_a_block_are_enclosed_unless_it_is_detached() {
+    let executor = async || {
+        let tasks = smol::Executor::new();
+        tasks.spawn(unrelated_commit()).detach();
+        tasks.run(pending::<()>()).await
+    };
+    ManualClock::new().block_on(async {
+        assert_eq!(time_to_expire(executor()).await, 60 * SECOND);
+        assert_eq!(time_to_expire(detach(executor())).await, SECOND);
+    });
+}
+
+#[test]
+fn a_shield_that_waits_for_the_lock_of_one_yet_to_start_ends_only_by_its_own_limit() {
+    let ends_after = |limit: Option<Duration>| {
+        let lock = Mutex::new(());
+        let holds = async {
+            let _guard = lock.lock().await;
+            sleep(2 * SECOND).await;
+            shield(async {}).await;
+        };
+        let waits = async { shield(timeout(limit, lock.lock())).await.map(drop) };
+        let block = pin!(time_to_expire(join(holds, waits)));
+        let clock = ManualClock::new();
+        let give_up = clock.timer().sleep(HOUR).map(|()| None);
+        clock.block_on(smol::future::or(block.map(Some), give_up))
+    };
+    assert_eq!(ends_after(None), None);
+    assert_eq!(ends_after(Some(5 * SECOND)), Some(5 * SECOND));
+}
+
+fn under_unordered(depth: usize, future: LocalBoxFuture<'_, ()>) -> LocalBoxFuture<'_, ()> {
+    // A set polls its child twice only if the child has a sibling.
+    let nest = |inner, _| {
+        let set = FuturesUnordered::from_iter([inner, pending().boxed_local()]);
+        set.collect().boxed_local()
+    };
+    (0..depth).fold(future, nest)
+}
+
+#[test]
+fn under_eight_futures_unordered_an_inner_block_reports_and_a_shield_starts() {
+    let goes_on = |depth, is_shield| {
+        let went_on = Cell::new(false);
+        let inner = async {
+            if is_shield {
+                sleep(SECOND).await;
+                shield(async {}).await;
+            } else {
+                _ = timeout(SECOND, pending::<()>()).await;
+            }
+            went_on.set(true);
+            pending().await
+        };
+        ManualClock::new().block_on(time_to_expire(under_unordered(depth, inner.boxed_local())));
+        went_on.get()
+    };
+    for is_shield in [false, true] {
+        assert_eq!([7, 8].map(|depth| goes_on(depth, is_shield)), [false, true]);
+    }
+}
+
+#[test]
+fn limits_and_queues_keep_the_timer_of_their_call() {
+    let (before, clock) = (ManualClock::new().timer(), ManualClock::new());
+    let (limits, mut queue) = before.enter(|| (idle(ms(1)), DelayQueue::new()));
+    clock.block_on(async {
+        queue.insert(ms(1), ());
+        let both = futures::future::select(limits.scope(|_| pending::<()>()), queue.next());
+        assert!(timeout(HOUR, both).await.is_err());
+    });
+}
+
+#[test]
+fn a_plain_timeout_on_the_system_clock_picks_its_driver_when_it_first_waits() {
+    in_own_process(|| {
+        let (mut plain, mut nap) = (timeout(HOUR, pending::<()>()), sleep(HOUR));
+        let later = Driver::new(SystemClock, Task::default().waker());
+        driver::install(later.timer());
+        Task::default().wait_on(&mut nap);
+        assert_eq!(later.timer().stats().waiting, 0);
+        Task::default().wait_on(&mut plain);
+        assert_eq!(later.timer().stats().waiting, 1);
+    });
+}
