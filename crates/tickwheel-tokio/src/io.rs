@@ -44,6 +44,7 @@ impl<T> IdleIo<T> {
 }
 
 impl<T: AsyncRead> AsyncRead for IdleIo<T> {
+    #[inline]
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -53,6 +53,16 @@ impl Side {
         }
     }
 
+    /// A shorter way to what [`poll_wait`](Self::poll_wait) does when there is no wait yet, no lag and
+    /// no total, and the window isn't zero.
+    #[inline]
+    pub fn begin_wait(&mut self, timer: &Timer, window: Limit, waker: &Waker) {
+        self.keep_waker(waker);
+        let when = self.wait.insert(Wait::new(0)).end(window, timer);
+        self.pace = Pace::Waited;
+        self.registration.wait(timer, || when, waker);
+    }
+
     /// Begins a wait or goes on with it. Is ready with the limit that ended it, and that one's tick.
     #[inline]
     pub fn poll_wait(
@@ -63,14 +73,8 @@ impl Side {
     ) -> Poll<(ElapsedKind, u64)> {
         let Terms { window, total, .. } = terms;
         let is_total_reached = total < NEVER && timer.engine().has_come(total);
-        (self.waker.get_or_insert_with(|| waker.clone())).clone_from(waker);
-        let wait = self.wait.get_or_insert(Wait {
-            since: None,
-            lag: terms.lag,
-            is_quiet: terms.is_quiet,
-            patience: Patience::BEGUN,
-            coop: CoopYields::default(),
-        });
+        self.keep_waker(waker);
+        let wait = self.wait.get_or_insert_with(|| Wait::new(terms.lag));
         wait.is_quiet = terms.is_quiet;
 
         let has_begun = wait.since.is_some();
@@ -125,9 +129,25 @@ impl Side {
         (self.wait, self.waker) = (None, None);
         self.registration.cancel(timer);
     }
+
+    #[inline]
+    fn keep_waker(&mut self, waker: &Waker) {
+        (self.waker.get_or_insert_with(|| waker.clone())).clone_from(waker);
+    }
 }
 
 impl Wait {
+    #[inline]
+    fn new(lag: u64) -> Wait {
+        Wait {
+            since: None,
+            lag,
+            is_quiet: false,
+            patience: Patience::BEGUN,
+            coop: CoopYields::default(),
+        }
+    }
+
     /// The tick at which its window runs out. The first call with a window starts it.
     #[inline]
     fn end(&mut self, window: Limit, timer: &Timer) -> u64 {

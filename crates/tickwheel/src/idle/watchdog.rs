@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use super::Idle;
@@ -245,6 +245,7 @@ impl Watchdog {
         self.sides.iter().for_each(Side::wake);
     }
 
+    /// It is kept this small so that a run of ready items costs no call.
     #[inline]
     fn watch_progress<T>(
         &mut self,
@@ -253,11 +254,39 @@ impl Watchdog {
         operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
         progress: impl FnOnce(&T) -> Progress,
     ) -> Poll<Result<T, Elapsed>> {
-        let mut had_coop_budget = true;
         if !self.is_at_rest {
-            ready!(self.poll_total(direction, cx))?;
-            had_coop_budget = self.sample_coop_budget(direction);
+            return self.watch_with_checks(direction, cx, operation, progress);
         }
+        let Poll::Ready(output) = operation(cx) else {
+            self.leave_rest(direction, cx.waker());
+            return Poll::Pending;
+        };
+        if progress(&output) == Progress::Bytes(0) {
+            self.note_end(direction);
+        }
+        Poll::Ready(Ok(output))
+    }
+
+    /// Begins a wait from rest, where it can't be an expiry.
+    #[inline(never)]
+    fn leave_rest(&mut self, direction: Direction, waker: &Waker) {
+        self.is_at_rest = false;
+        let window = self.window_for(direction);
+        self.sides[direction as usize].begin_wait(&self.timer, window, waker);
+    }
+
+    #[inline(never)]
+    fn watch_with_checks<T>(
+        &mut self,
+        direction: Direction,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+        progress: impl FnOnce(&T) -> Progress,
+    ) -> Poll<Result<T, Elapsed>> {
+        if self.is_total_reached() {
+            return self.poll_total_error(direction, cx).map(Err);
+        }
+        let had_coop_budget = self.sample_coop_budget(direction);
         let Poll::Ready(output) = operation(cx) else {
             return (self.poll_limits(direction, false, had_coop_budget, cx)).map(Err);
         };
@@ -267,54 +296,81 @@ impl Watchdog {
 
     #[inline]
     fn note(&mut self, direction: Direction, progress: Progress) {
-        if !self.is_at_rest || progress == Progress::Bytes(0) {
-            self.end_waits(direction, progress);
-        }
-    }
-
-    /// Ends the wait in `direction`, and the other one too if `progress` counts for it.
-    fn end_waits(&mut self, direction: Direction, progress: Progress) {
-        let is_limited = self.is_limited(direction);
         let [read, write] = &mut self.sides;
         let (own, other) = match direction {
             Direction::Read => (read, write),
             Direction::Write => (write, read),
         };
-        let was_at_end = own.is_at_end;
-        if progress != Progress::EndOfWait {
-            own.is_at_end = progress == Progress::Bytes(0);
+        // Most often one direction has waited, and there is nothing else to see to.
+        let is_simple = progress != Progress::Bytes(0)
+            && self.min_rate.is_none()
+            && other.wait.is_none()
+            && !(own.is_at_end | other.is_at_end);
+        if is_simple {
+            own.end_wait();
+            self.is_at_rest = !self.can_expire_at_once();
+        } else {
+            self.end_waits(direction, progress);
         }
-        let counts_for_both = self.only.is_none() && !(was_at_end && own.is_at_end);
+    }
 
-        if let Some(rate) = self.min_rate.filter(|_| is_limited) {
-            let lag_now = || {
-                let others = counts_for_both.then(|| other.lag(&self.timer)).flatten();
-                let lag = own.lag(&self.timer).max(others).unwrap_or(self.lag);
-                lag.min(Limit::new(self.window).nanos)
-            };
+    #[cold]
+    fn note_end(&mut self, direction: Direction) {
+        self.end_waits(direction, Progress::Bytes(0));
+    }
+
+    /// Ends the wait in `direction`, and the other one too if `progress` counts for it.
+    fn end_waits(&mut self, direction: Direction, progress: Progress) {
+        let (own, other) = (direction as usize, 1 - direction as usize);
+        let was_at_end = self.sides[own].is_at_end;
+        let is_at_end = match progress {
+            Progress::EndOfWait => was_at_end,
+            _ => progress == Progress::Bytes(0),
+        };
+        self.sides[own].is_at_end = is_at_end;
+        let counts_for_both = !(was_at_end && is_at_end) && self.only.is_none();
+
+        if let Some(rate) = self.min_rate.filter(|_| self.is_limited(direction)) {
             self.lag = match progress {
                 Progress::Whole => 0,
-                Progress::Bytes(bytes) => lag_now().saturating_sub(rate.nanos_earned(bytes)),
-                Progress::EndOfWait => lag_now(),
+                Progress::Bytes(bytes) => (self.lag_now(direction, counts_for_both))
+                    .saturating_sub(rate.nanos_earned(bytes)),
+                Progress::EndOfWait => self.lag_now(direction, counts_for_both),
             };
         }
-        own.end_wait();
-        if counts_for_both {
+        self.sides[own].end_wait();
+        let other = &mut self.sides[other];
+        if other.wait.is_some() && counts_for_both {
             // It reads the clock for itself, when it starts to wait again.
             other.wake();
             other.end_wait();
         }
-        self.is_at_rest = !own.is_at_end
+        self.is_at_rest = !is_at_end
             && !other.is_at_end
             && other.wait.is_none()
             && self.lag == 0
             && !self.can_expire_at_once();
     }
 
+    /// The lag with the wait in `direction` added, or with the longer of both. It is a window at most.
+    fn lag_now(&self, direction: Direction, of_both: bool) -> u64 {
+        let sides = match of_both {
+            true => &self.sides[..],
+            false => std::slice::from_ref(&self.sides[direction as usize]),
+        };
+        let longest = sides.iter().filter_map(|side| side.lag(&self.timer)).max();
+        (longest.unwrap_or(self.lag)).min(Limit::new(self.window).nanos)
+    }
+
     /// Whether the window is for `direction`.
     #[inline]
     fn is_limited(&self, direction: Direction) -> bool {
         self.only.is_none_or(|only| only == direction)
+    }
+
+    #[inline]
+    fn window_for(&self, direction: Direction) -> Limit {
+        Limit::new(self.window.filter(|_| self.is_limited(direction)))
     }
 
     /// Whether the first `Pending` of an operation could be an expiry.
@@ -359,7 +415,7 @@ impl Watchdog {
         cx: &mut Context<'_>,
     ) -> Poll<Elapsed> {
         self.is_at_rest = false;
-        let window = Limit::new(self.window.filter(|_| self.is_limited(direction)));
+        let window = self.window_for(direction);
         let terms = Terms {
             window,
             lag: self.lag,
