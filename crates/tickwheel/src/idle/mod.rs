@@ -5,7 +5,6 @@ mod io;
 mod io_impls;
 mod limits;
 mod rate;
-mod side;
 mod stream;
 mod watchdog;
 

@@ -1,13 +1,18 @@
 //! What a minimum rate promises, for seeded random peers in virtual time.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use conformance::in_own_process;
 use fastrand::Rng;
+use futures::stream::FuturesUnordered;
 use futures::{AsyncReadExt, StreamExt, TryStreamExt, stream};
 use tickwheel::{Elapsed, ElapsedKind, Idle, ManualClock, idle, now, sleep};
+use tickwheel_tokio::IdleExt;
 
-use crate::ms;
+use crate::{ms, paused_tokio};
 
 const WINDOW: Duration = ms(1_000);
 
@@ -94,5 +99,53 @@ fn extreme_rates_and_windows_work() {
             read(|| idle(endless).min_rate(u64::MAX), trickle()).0,
             Ok(())
         );
+    }
+}
+
+#[test]
+fn an_expiry_is_traced_once() {
+    in_own_process(|| {
+        let events = Arc::new(AtomicUsize::new(0));
+        let counter = events.clone();
+        let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
+        let subscriber = subscriber.with_writer(move || {
+            counter.fetch_add(1, SeqCst);
+            io::sink()
+        });
+        let _tracing = tracing::subscriber::set_default(subscriber.finish());
+        let (outcome, _) = read(
+            || idle(WINDOW).min_rate(1_000),
+            [(ms(900), 1); 9].into_iter(),
+        );
+        assert_eq!(outcome.unwrap_err().kind(), ElapsedKind::Rate);
+        assert_eq!(events.load(SeqCst), 1);
+    });
+}
+
+/// The reads share one task, whose coop budget covers only 128 of them in each poll.
+#[test]
+fn reads_that_were_answered_in_time_survive_being_collected_late() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    // At the higher rate the first byte leaves a lag, and at the lower it doesn't.
+    for rate in [1, 1_000] {
+        paused_tokio().block_on(async {
+            let limits = tickwheel_tokio::timer().idle(WINDOW).min_rate(rate);
+            let (mut reads, mut peers) = (FuturesUnordered::new(), Vec::new());
+            for _ in 0..1_000 {
+                let (socket, peer) = tokio::io::duplex(8);
+                let mut socket = limits.tokio_io(socket);
+                reads.push(async move { socket.read_u16().await.is_ok() });
+                peers.push(peer);
+            }
+            for _byte in 0..2 {
+                assert!(tokio::time::timeout(ms(100), reads.next()).await.is_err());
+                for peer in &mut peers {
+                    peer.write_u8(0).await.unwrap();
+                }
+            }
+            tokio::time::sleep(2 * WINDOW).await;
+            assert_eq!(reads.collect::<Vec<_>>().await, [true; 1_000]);
+        });
     }
 }

@@ -1,13 +1,17 @@
+mod progress;
+mod side;
+
 use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
+use self::progress::Progress;
+use self::side::{Side, Terms};
 use super::Idle;
 use super::limits::Total;
 use super::rate::MinRate;
-use super::side::{Side, Terms};
 use crate::driver::{self, Timer};
 use crate::time::{Elapsed, ElapsedKind, Instant, IntoDeadline, Limit, NEVER, Origin};
 
@@ -61,17 +65,6 @@ pub struct Watchdog {
     /// True only if there is nothing to check before an operation, and nothing for progress to undo,
     /// so that a run of ready items tests this alone. False is always safe.
     is_at_rest: bool,
-}
-
-/// What a ready operation did.
-#[derive(Clone, Copy, PartialEq)]
-enum Progress {
-    /// Something that isn't measured, and so earns a whole window.
-    Whole,
-    /// It moved this many bytes. None is the end of a stream, or an error.
-    Bytes(usize),
-    /// It moved no bytes of its own, but had to wait for the peer, as a flush may.
-    EndOfWait,
 }
 
 impl Watchdog {
@@ -245,7 +238,7 @@ impl Watchdog {
         self.sides.iter().for_each(Side::wake);
     }
 
-    /// It is kept this small so that a run of ready items costs no call.
+    /// It is kept this small so that a run of ready items makes no further call.
     #[inline]
     fn watch_progress<T>(
         &mut self,
@@ -292,74 +285,6 @@ impl Watchdog {
         };
         self.note(direction, progress(&output));
         Poll::Ready(Ok(output))
-    }
-
-    #[inline]
-    fn note(&mut self, direction: Direction, progress: Progress) {
-        let [read, write] = &mut self.sides;
-        let (own, other) = match direction {
-            Direction::Read => (read, write),
-            Direction::Write => (write, read),
-        };
-        // Most often one direction has waited, and there is nothing else to see to.
-        let is_simple = progress != Progress::Bytes(0)
-            && self.min_rate.is_none()
-            && other.wait.is_none()
-            && !(own.is_at_end | other.is_at_end);
-        if is_simple {
-            own.end_wait();
-            self.is_at_rest = !self.can_expire_at_once();
-        } else {
-            self.end_waits(direction, progress);
-        }
-    }
-
-    #[cold]
-    fn note_end(&mut self, direction: Direction) {
-        self.end_waits(direction, Progress::Bytes(0));
-    }
-
-    /// Ends the wait in `direction`, and the other one too if `progress` counts for it.
-    fn end_waits(&mut self, direction: Direction, progress: Progress) {
-        let (own, other) = (direction as usize, 1 - direction as usize);
-        let was_at_end = self.sides[own].is_at_end;
-        let is_at_end = match progress {
-            Progress::EndOfWait => was_at_end,
-            _ => progress == Progress::Bytes(0),
-        };
-        self.sides[own].is_at_end = is_at_end;
-        let counts_for_both = !(was_at_end && is_at_end) && self.only.is_none();
-
-        if let Some(rate) = self.min_rate.filter(|_| self.is_limited(direction)) {
-            self.lag = match progress {
-                Progress::Whole => 0,
-                Progress::Bytes(bytes) => (self.lag_now(direction, counts_for_both))
-                    .saturating_sub(rate.nanos_earned(bytes)),
-                Progress::EndOfWait => self.lag_now(direction, counts_for_both),
-            };
-        }
-        self.sides[own].end_wait();
-        let other = &mut self.sides[other];
-        if other.wait.is_some() && counts_for_both {
-            // It reads the clock for itself, when it starts to wait again.
-            other.wake();
-            other.end_wait();
-        }
-        self.is_at_rest = !is_at_end
-            && !other.is_at_end
-            && other.wait.is_none()
-            && self.lag == 0
-            && !self.can_expire_at_once();
-    }
-
-    /// The lag with the wait in `direction` added, or with the longer of both. It is a window at most.
-    fn lag_now(&self, direction: Direction, of_both: bool) -> u64 {
-        let sides = match of_both {
-            true => &self.sides[..],
-            false => std::slice::from_ref(&self.sides[direction as usize]),
-        };
-        let longest = sides.iter().filter_map(|side| side.lag(&self.timer)).max();
-        (longest.unwrap_or(self.lag)).min(Limit::new(self.window).nanos)
     }
 
     /// Whether the window is for `direction`.
