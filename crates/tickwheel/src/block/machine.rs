@@ -193,6 +193,10 @@ impl Block {
                 let elapsed = self.shared_expiry(state, due);
                 state.ending.announce(elapsed.clone());
                 state.disarm();
+                // Last, as a subscriber may panic. A budget's end is traced by the block that caused it.
+                if due != Due::Budget {
+                    elapsed.trace(|| state.timer.now());
+                }
                 return Poll::Ready(elapsed);
             }
         }
@@ -207,7 +211,6 @@ impl Block {
     fn shared_expiry(&self, state: &BlockState, due: Due) -> Elapsed {
         let window = state.window().map(Window::limit);
         let (when, kind, limit) = match (due, window) {
-            // The block that ended the budget has traced that.
             (Due::Budget, _) => {
                 let elapsed = state.budget().and_then(|budget| budget.elapsed());
                 return elapsed.expect("a child is due once its budget has ended");
@@ -219,9 +222,7 @@ impl Block {
             }
         };
         let origin = self.origin.with_limit(limit.unwrap_or(Limit::NONE));
-        let elapsed = Elapsed::new(when, kind, origin);
-        elapsed.trace(|| state.timer.now());
-        elapsed
+        Elapsed::new(when, kind, origin)
     }
 
     fn cancellation(&self, state: &BlockState) -> Elapsed {

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use conformance::{Task, in_own_process};
+use conformance::{Task, in_own_process, panic_message};
 use futures::{AsyncReadExt, FutureExt, StreamExt, TryStreamExt, stream};
 use tickwheel::{Elapsed, ElapsedKind, ManualClock, TimeoutExt, Timer};
 use tickwheel::{budget, idle, now, scope, scope_at, sleep, timeout, timeout_at};
@@ -217,6 +217,19 @@ fn inner_blocks_children_and_later_calls_add_no_event() {
             (reader.read(&mut [0]).await).map_err(|error| error.downcast().unwrap())
         };
         assert_event(reads_twice, "kind=Total limit=5ms");
+    });
+}
+
+#[test]
+fn a_subscriber_that_panics_costs_no_child_its_end() {
+    in_own_process(|| {
+        let broken = || -> std::io::Sink { panic!("a faulty log") };
+        let subscriber = tracing_subscriber::fmt().with_writer(broken);
+        subscriber.with_max_level(tracing::Level::DEBUG).init();
+        let parent = timeout(ms(0), forever());
+        let budget = parent.deadline().budget();
+        assert_eq!(panic_message(|| parent.now_or_never()), "a faulty log");
+        assert!(budget.has_ended());
     });
 }
 
