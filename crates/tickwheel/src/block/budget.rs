@@ -39,7 +39,7 @@ pub fn budget() -> Budget {
         for state in blocks.map(|block| block.share()) {
             let inherited = state.budget().and_then(|budget| budget.0.clone());
             for part in [Part::Block(state.clone())].into_iter().chain(inherited) {
-                inner.extend(outermost.replace(part));
+                inner.extend(outermost.replace(part).map(Link::to));
             }
         }
     });
@@ -48,8 +48,9 @@ pub fn budget() -> Budget {
         if inner.is_empty() && clock == stack::with_timer(Timer::clock_of) {
             return outermost;
         }
-        let parts = [outermost].into_iter().chain(inner.into_iter().rev());
-        Joint::of(parts, stack::timer())
+        inner.push(Link::to(outermost));
+        inner.reverse();
+        Joint::of(inner, stack::timer())
     }))
 }
 
@@ -76,8 +77,21 @@ pub(super) struct Joint {
     pub ending: Ending,
     /// The timer that was current where the budget was taken.
     timer: Timer,
-    /// Outermost first, each with the key under which this listens to it, unless it had already ended.
-    parts: std::sync::OnceLock<Vec<(Part, Option<usize>)>>,
+    /// Outermost first.
+    links: std::sync::OnceLock<Vec<Link>>,
+}
+
+/// A joint's hold on one of its parts.
+struct Link {
+    part: Part,
+    /// The key under which the joint listens to the part, if it does.
+    key: Option<usize>,
+}
+
+impl Link {
+    fn to(part: Part) -> Link {
+        Link { part, key: None }
+    }
 }
 
 // Nothing can panic under its lock.
@@ -103,52 +117,51 @@ impl Part {
 }
 
 impl Joint {
-    fn of(parts: impl Iterator<Item = Part>, timer: Timer) -> Part {
+    fn of(mut links: Vec<Link>, timer: Timer) -> Part {
         let joint = Arc::new(Joint {
             ending: Ending::new(),
             timer,
-            parts: std::sync::OnceLock::new(),
+            links: std::sync::OnceLock::new(),
         });
-        let listen = |part: Part| {
+        for Link { part, key } in &mut links {
             let listener = Listener::Budget(Arc::downgrade(&joint));
-            let heard = part.ending().listen(listener);
-            let key = heard.map_err(|elapsed| joint.ending.announce(elapsed.clone()));
-            (part, key.ok())
-        };
-        joint.parts.get_or_init(|| parts.map(listen).collect());
+            match part.ending().listen(listener) {
+                Ok(given) => *key = Some(given),
+                Err(elapsed) => joint.ending.announce(elapsed.clone()),
+            }
+        }
+        joint.links.get_or_init(|| links);
         Part::Joint(joint)
     }
 
-    /// The error of the outermost part that has ended. `None` also while this is being made.
-    pub fn outermost_end(&self) -> Option<&Elapsed> {
-        let mut parts = self.parts.get()?.iter();
-        parts.find_map(|(part, _)| part.ending().elapsed())
+    /// There are none while the joint is being made.
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.links.get().into_iter().flatten().map(|it| &it.part)
     }
 
-    /// Stops listening to the parts, and hands them over.
-    fn take_parts(&mut self) -> impl Iterator<Item = Part> + use<> {
-        let parts = self.parts.take().into_iter().flatten();
-        parts.map(|(part, key)| {
-            key.into_iter().for_each(|key| part.ending().forget(key));
-            part
-        })
+    /// The error of the outermost part that has ended.
+    pub fn outermost_end(&self) -> Option<&Elapsed> {
+        self.parts().find_map(|part| part.ending().elapsed())
     }
 }
 
 impl Drop for Joint {
     /// Takes apart what only this one holds, since a chain of budgets may be deeper than the stack.
     fn drop(&mut self) {
-        let mut parts: Vec<Part> = self.take_parts().collect();
-        while let Some(part) = parts.pop() {
+        let mut links = self.links.take().unwrap_or_default();
+        while let Some(Link { part, key }) = links.pop() {
+            if let Some(key) = key {
+                part.ending().forget(key);
+            }
             match part {
                 Part::Block(state) => {
                     if let Some(Kind::Child(wait)) = Arc::into_inner(state).map(|it| it.kind) {
-                        parts.extend(wait.budget.0);
+                        links.extend(wait.budget.0.map(Link::to));
                     }
                 }
                 Part::Joint(joint) => {
                     if let Some(mut joint) = Arc::into_inner(joint) {
-                        parts.extend(joint.take_parts());
+                        links.extend(joint.links.take().into_iter().flatten());
                     }
                 }
             }
@@ -227,7 +240,7 @@ impl Budget {
         // Two paths may lead to one joint, and following both could take exponential time.
         let (mut to_visit, mut seen) = (Vec::new(), HashSet::new());
         loop {
-            for (part, _) in joint.parts.get().into_iter().flatten() {
+            for part in joint.parts() {
                 match part {
                     Part::Block(state) => visit(state),
                     Part::Joint(next) if seen.insert(Arc::as_ptr(next)) => to_visit.push(next),
