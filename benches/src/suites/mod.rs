@@ -2,8 +2,10 @@
 
 mod blocks;
 mod budgets;
+mod in_tasks;
 mod moves;
 mod patterns;
+mod programs;
 mod spawned;
 mod wrappers;
 
@@ -76,7 +78,10 @@ const MILLION: usize = 1_000_000;
 
 /// The suites that have a target, and those that show where tickwheel is weakest.
 pub fn headline() -> Vec<Suite> {
-    vec![
+    let mut suites = Vec::from(programs::all());
+    suites.extend(blocks::all());
+    suites.extend(moves::all());
+    suites.extend([
         wheels(Heartbeats, THOUSAND, None).aim(3.0),
         wheels(Heartbeats, MILLION, None).aim(2.5),
         wheels(Heartbeats, THOUSAND, Some(2)),
@@ -92,13 +97,6 @@ pub fn headline() -> Vec<Suite> {
         sleeps(Heartbeats, 100_000, Some(2)),
         sleeps(Retransmits, THOUSAND, None),
         queues(Heartbeats, 100_000).aim(3.0),
-        moves::reschedule_in().aim(1.3),
-        moves::touch().aim(10.0),
-        blocks::armed_and_cancelled(1).aim(1.3),
-        blocks::armed_and_cancelled(2).aim(2.0),
-        blocks::armed_and_cancelled_soon(),
-        blocks::ready_at_once().aim(1.0),
-        blocks::polled_again(),
         wrappers::ready_item(),
         wrappers::awaited_item(),
         wrappers::ready_read(),
@@ -108,7 +106,8 @@ pub fn headline() -> Vec<Suite> {
         budgets::grandchild(),
         budgets::move_of_a_parent(100_000),
         spawned::sleep_and_wake(100_000).aim(1.0),
-    ]
+    ]);
+    suites
 }
 
 /// The headline suites, and every pattern at every size from a hundred to a million timers.

@@ -3,55 +3,73 @@
 use std::hint::black_box;
 use std::pin::pin;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::blocks::side;
+use super::in_tasks::{looping, the_clock_alone};
 use super::{Side, Suite};
 
 const WINDOW: Duration = Duration::from_secs(30);
 
-pub(super) fn reschedule_in() -> Suite {
-    let ours = side("tickwheel", 1, |timer, cx, count| {
-        let block = timer.scope(WINDOW, async |deadline| {
-            futures::pending!();
-            (0..count).for_each(|_| {
-                black_box(&deadline)
-                    .reschedule_in(black_box(WINDOW))
-                    .unwrap()
-            });
-        });
-        arm_and_finish(block, cx);
-    });
-    let clock = side("(the clock read alone)", 1, |_, _, count| {
-        (0..count).for_each(|_| _ = black_box(Instant::now()));
-    });
-    let name = "Deadline::reschedule_in, clock read included";
-    Suite::new(name, vec![ours, tokio_reset(), clock])
+pub(super) fn all() -> [Suite; 3] {
+    [sleep(), deadline(), touch_and_wait()]
 }
 
-pub(super) fn touch() -> Suite {
-    let ours = side("tickwheel", 1, |timer, cx, count| {
-        let block = timer.idle(WINDOW).scope(async |activity| {
-            futures::pending!();
-            (0..count).for_each(|_| black_box(&activity).touch());
-        });
-        arm_and_finish(block, cx);
+fn sleep() -> Suite {
+    let ours = looping("tickwheel", 1, |cx, count| {
+        let mut sleep = pin!(tickwheel::sleep(WINDOW));
+        assert!(sleep.as_mut().poll(cx).is_pending());
+        (0..count).for_each(|_| black_box(&mut sleep).reschedule_in(black_box(WINDOW)));
     });
-    Suite::new("Activity::touch", vec![ours, tokio_reset()])
+    let sides = vec![ours, tokio_reset::<false>(), the_clock_alone()];
+    Suite::new("Move with its clock read: Sleep", sides)
 }
 
-fn arm_and_finish(block: tickwheel::Timeout<impl Future<Output = ()>>, cx: &mut Context<'_>) {
+fn deadline() -> Suite {
+    let ours = looping("tickwheel", 1, |cx, count| {
+        let block = tickwheel::scope(WINDOW, async |deadline| {
+            futures::pending!();
+            for _ in 0..count {
+                let moved = black_box(&deadline).reschedule_in(black_box(WINDOW));
+                moved.unwrap();
+            }
+        });
+        poll_to_the_end(block, cx);
+    });
+    let sides = vec![ours, tokio_reset::<false>()];
+    Suite::new("Move with its clock read: Deadline", sides)
+}
+
+/// A touch puts off its clock read until the block waits, so each is followed by a wait.
+fn touch_and_wait() -> Suite {
+    let ours = looping("tickwheel", 1, |cx, count| {
+        let block = tickwheel::idle(WINDOW).scope(async |activity| {
+            for _ in 0..count {
+                black_box(&activity).touch();
+                futures::pending!();
+            }
+        });
+        poll_to_the_end(block, cx);
+    });
+    let sides = vec![ours, tokio_reset::<true>()];
+    Suite::new("Move with its clock read: a touch, and then a wait", sides)
+}
+
+fn poll_to_the_end(block: tickwheel::Timeout<impl Future<Output = ()>>, cx: &mut Context<'_>) {
     let mut block = pin!(block);
-    assert!(block.as_mut().poll(cx).is_pending());
-    assert_eq!(block.poll(cx), Poll::Ready(Ok(())));
+    loop {
+        if let Poll::Ready(outcome) = black_box(block.as_mut()).poll(cx) {
+            return outcome.unwrap();
+        }
+    }
 }
 
-pub(super) fn tokio_reset() -> Side {
-    side("tokio", 1, |_, cx, count| {
+fn tokio_reset<const THEN_WAITS: bool>() -> Side {
+    looping("tokio", 1, |cx, count| {
         let mut sleep = pin!(tokio::time::sleep(WINDOW));
         assert!(sleep.as_mut().poll(cx).is_pending());
         for _ in 0..count {
             black_box(sleep.as_mut()).reset(tokio::time::Instant::now() + black_box(WINDOW));
+            assert!(!THEN_WAITS || sleep.as_mut().poll(cx).is_pending());
         }
     })
 }
