@@ -104,6 +104,12 @@ per_thread!(static STACK: Stack = Stack {
 });
 per_thread!(static JANITOR: Janitor = Janitor);
 
+/// It is `try_with` because `with` isn't inlined, which would double the cost of a poll.
+#[inline]
+fn with_stack<R>(f: impl FnOnce(&Stack) -> R) -> R {
+    STACK.try_with(f).expect("the stack has no destructor")
+}
+
 /// Frees the stack when the thread exits. After that, each last `pop` does.
 struct Janitor;
 
@@ -132,7 +138,7 @@ fn grow(frames: &mut Vec<Frame>) {
 /// The frame is made once there is room for it, so that it is written straight into its place.
 #[inline]
 pub(super) fn push(frame: impl FnOnce() -> Frame) {
-    STACK.with(|stack| {
+    with_stack(|stack| {
         let mut frames = stack.frames.borrow_mut();
         while frames.len() == frames.capacity() {
             grow(&mut frames);
@@ -143,7 +149,7 @@ pub(super) fn push(frame: impl FnOnce() -> Frame) {
 
 #[inline]
 pub(super) fn pop(take_back: impl FnOnce(Frame)) {
-    STACK.with(|stack| {
+    with_stack(|stack| {
         let frame = stack.frames.borrow_mut().pop();
         take_back(frame.expect("each pop follows its push"));
         if stack.is_exiting.get() {
@@ -180,7 +186,7 @@ pub(super) fn behind_barrier<R>(f: impl FnOnce() -> R) -> R {
 
 #[inline]
 fn with_frames<R>(f: impl FnOnce(&[Frame]) -> R) -> R {
-    STACK.with(|stack| f(&stack.frames.borrow()))
+    with_stack(|stack| f(&stack.frames.borrow()))
 }
 
 /// Calls `f` with the blocks that can be seen from the top of the stack, innermost first.
