@@ -87,7 +87,8 @@ impl Lookup for CurrentRuntime {
 
     fn would_give(&self, timer: &Timer) -> bool {
         let is_it = |answer: &Answer| matches!(answer, Answer::Live(it) if it.is(timer)).into();
-        Handle::try_current().is_ok_and(|runtime| remembered(runtime.id(), is_it) == Some(true))
+        let runtime = Handle::try_current().map(|runtime| runtime.id());
+        runtime.is_ok_and(|runtime| remembered(runtime, is_it) == Some(true))
     }
 }
 

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::FusedFuture;
 
 use crate::block::{Block, Deadline, Kind};
-use crate::driver::{self, Timer};
+use crate::driver::Timer;
 use crate::time::{Elapsed, Origin};
 
 pin_project_lite::pin_project! {
@@ -73,16 +73,14 @@ impl<F: Future> Future for Timeout<F> {
         let Some(body) = this.body.as_mut().as_pin_mut() else {
             panic!("a `Timeout` was polled after it had returned");
         };
-        let mut had_coop_budget = true;
-        if !block.is_giving_way() {
-            had_coop_budget = driver::has_coop_budget();
+        if block.admits_body() {
             if let Poll::Ready(output) = block.enclose(|| body.poll(cx)) {
                 block.finish();
                 this.body.set(None);
                 return Poll::Ready(Ok(output));
             }
         }
-        let elapsed = ready!(block.poll_expiry(had_coop_budget, cx.waker()));
+        let elapsed = ready!(block.poll_expiry(cx.waker()));
         this.body.set(None);
         Poll::Ready(Err(elapsed))
     }

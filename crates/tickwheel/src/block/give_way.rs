@@ -3,8 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use super::{Pace, stack};
-use crate::driver::{CoopYields, Timer};
+use super::stack;
 
 /// One yield may not reach the enclosing block, as `FuturesUnordered` polls a child twice for each
 /// level of nesting. Under a nested `block_on` none does, so there has to be an end.
@@ -14,7 +13,7 @@ pub(super) const MOST_YIELDS: u8 = 128;
 const MOST_YIELDS_IF_HELD: u8 = 2;
 
 /// How often to yield for the sake of the enclosing blocks; zero if none is due.
-fn yields_owed() -> u8 {
+pub(super) fn yields_owed() -> u8 {
     stack::with_blocks(|blocks| {
         let mut owed = 0;
         for block in blocks.filter(|block| block.find_due()) {
@@ -33,6 +32,8 @@ pub(super) struct GiveWay {
 }
 
 impl GiveWay {
+    pub const NEW: GiveWay = GiveWay { yields: 0 };
+
     /// Whether the caller, which is to yield `most` times in all, should return `Pending`. If so, it
     /// has been woken.
     pub fn should_yield(&mut self, most: u8, waker: &Waker) -> bool {
@@ -42,58 +43,6 @@ impl GiveWay {
             waker.wake_by_ref();
         }
         should_yield
-    }
-}
-
-/// The reasons for which a block that is due doesn't expire in this very poll. Each is bounded.
-#[derive(Default)]
-pub(super) struct Respite {
-    coop: CoopYields,
-    /// True if the body's last `Pending` came with a yield that was forced on it.
-    pub has_body_yielded: bool,
-    /// True once such a yield has put off the expiry.
-    has_excused_yield: bool,
-    give_way: GiveWay,
-    pace: Pace,
-}
-
-impl Respite {
-    #[inline]
-    pub fn is_giving_way(&self) -> bool {
-        self.give_way.yields > 0 || self.pace == Pace::Yielded
-    }
-
-    /// Whether the block should return `Pending`. If so, the task has been woken.
-    pub fn puts_off(
-        &mut self,
-        had_coop_budget: bool,
-        timer: Option<&Timer>,
-        waker: &Waker,
-    ) -> bool {
-        // In these two cases the body may have nothing to wait for.
-        if self.coop.should_yield(had_coop_budget, waker) {
-            return true;
-        }
-        if self.has_body_yielded && !self.has_excused_yield {
-            self.has_excused_yield = true;
-            waker.wake_by_ref();
-            return true;
-        }
-        self.give_way.should_yield(yields_owed(), waker)
-            || self.pace.poll_report(timer, waker).is_pending()
-    }
-
-    /// Notes that the block is not due.
-    #[inline]
-    pub fn wait(&mut self, waker: &Waker) {
-        if self.is_giving_way() {
-            // The deadline has moved, and the body is owed the poll that it was denied.
-            waker.wake_by_ref();
-        }
-        *self = Respite {
-            pace: Pace::Waited,
-            ..Respite::default()
-        };
     }
 }
 

@@ -7,12 +7,12 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 
-use super::give_way::Respite;
+use super::respite::Respite;
 use super::stack::{self, Frame};
 use super::state::Due;
 use super::{BlockState, Kind, Window};
-use crate::driver::{self, Patience, Registration, Timer, last_timeout};
-use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError};
+use crate::driver::{Patience, Registration, Timer, last_timeout};
+use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError, system};
 
 pub(crate) struct Block {
     /// The deadline as it was first set. It holds until the block has a `state`.
@@ -26,7 +26,16 @@ pub(crate) struct Block {
     origin: Origin,
     patience: Patience,
     respite: Respite,
-    how_ended: Option<RescheduleError>,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// It runs on whichever timer is installed, so what it encloses needn't be told of its own.
+    OnInstalledTimer,
+    /// It runs, and lends its timer or its state to what it encloses.
+    OnGivenTimer,
+    Ended(RescheduleError),
 }
 
 impl Block {
@@ -34,6 +43,10 @@ impl Block {
     #[inline]
     pub fn new(timer: Option<Timer>, when: u64, origin: Origin) -> Block {
         Block {
+            stage: match timer {
+                None => Stage::OnInstalledTimer,
+                Some(_) => Stage::OnGivenTimer,
+            },
             when,
             timer,
             registration: Registration::new(),
@@ -41,7 +54,6 @@ impl Block {
             origin,
             patience: Patience::default(),
             respite: Respite::default(),
-            how_ended: None,
         }
     }
 
@@ -58,12 +70,20 @@ impl Block {
         self.state.get()?.as_ref()
     }
 
+    #[inline]
+    fn how_ended(&self) -> Option<RescheduleError> {
+        match self.stage {
+            Stage::Ended(how) => Some(how),
+            _ => None,
+        }
+    }
+
     /// The block's state, which is moved to the heap if it isn't there yet.
     pub fn share(&self) -> Arc<BlockState> {
         let state = self.state.get_or_init(|| {
             let state = BlockState::new(self.timer.clone(), self.when, Kind::Plain);
             state.registration.take_over(&self.registration);
-            if let Some(how) = self.how_ended {
+            if let Some(how) = self.how_ended() {
                 state.end(how);
             }
             Some(state)
@@ -72,7 +92,7 @@ impl Block {
             .clone()
             .expect("a block lends its state only under `&mut`");
         // With no handle at the time, the end wasn't announced.
-        match self.how_ended {
+        match self.how_ended() {
             Some(RescheduleError::Expired) => state.ending.announce(self.plain_expiry()),
             Some(RescheduleError::Finished) => state.ending.announce(self.cancellation(&state)),
             None => {}
@@ -88,120 +108,157 @@ impl Block {
         impl Drop for Lent<'_> {
             #[inline]
             fn drop(&mut self) {
-                stack::pop(|frame| self.0.take_back(frame));
+                if !stack::try_pop_lone() {
+                    self.0.take_back();
+                }
             }
         }
 
-        stack::push(|| {
-            let state = self.state.get_mut().and_then(Option::take);
-            Frame::block(self.when, self.timer.take(), state)
-        });
+        let is_plain = self.stage == Stage::OnInstalledTimer && self.state.get_mut().is_none();
+        if !(is_plain && stack::try_push_lone(self.when)) {
+            self.lend();
+        }
         let _lent = Lent(self);
         f()
     }
 
-    #[inline]
-    fn take_back(&mut self, frame: Frame) {
-        // It is `None`, and forgetting it spares the check.
-        std::mem::forget(std::mem::replace(&mut self.timer, frame.timer));
-        self.respite.has_body_yielded = frame.has_yielded.get();
-        if frame.is_found_due.get() {
-            self.patience.run_out();
-        }
-        if let Some(state) = frame.state.into_inner() {
-            self.take_back_state(state);
-        }
+    #[inline(never)]
+    fn lend(&mut self) {
+        stack::push(|| {
+            let timer = self.timer.take_if(|_| self.stage == Stage::OnGivenTimer);
+            Frame::block(
+                self.when,
+                timer,
+                self.state.get_mut().and_then(Option::take),
+            )
+        });
     }
 
-    fn take_back_state(&mut self, state: Arc<BlockState>) {
-        match self.state.get_mut() {
-            Some(lent) => *lent = Some(state),
-            // A shield or a budget has shared it just now. Neither can move a deadline.
-            None => {
-                state.registration.take_over(&self.registration);
-                self.state = Some(state).into();
+    #[inline(never)]
+    fn take_back(&mut self) {
+        let mut state = None;
+        stack::pop(|frame| {
+            if frame.timer.is_some() {
+                self.timer = frame.timer.take();
+            }
+            if frame.has_yielded.get() {
+                self.respite.note_forced_yield();
+            }
+            if frame.is_found_due.get() {
+                self.patience.run_out();
+            }
+            state = frame.state.take();
+        });
+        match (state, self.state.get_mut()) {
+            (None, _) => {}
+            (state, Some(lent)) => *lent = state,
+            // A shield or a budget has shared it just now, and the state arms for itself.
+            (state, None) => {
+                self.state = state.into();
+                self.disarm();
             }
         }
     }
 
-    /// True while the block is due, and only lets others go first. Its body must get no further.
-    #[inline]
-    pub fn is_giving_way(&self) -> bool {
-        self.respite.is_giving_way()
+    fn disarm(&self) {
+        if let Some(timer) = &self.timer {
+            self.registration.cancel(timer);
+        }
     }
 
-    /// Ends the block if it is due, and otherwise arms `waker`. `had_coop_budget` is as it was before
-    /// the body's poll.
+    /// Whether the body is to be polled in this poll of the block.
     #[inline]
-    pub fn poll_expiry(&mut self, had_coop_budget: bool, waker: &Waker) -> Poll<Elapsed> {
-        if self.state.get_mut().is_some() {
-            return self.poll_shared(had_coop_budget, waker);
+    pub fn admits_body(&mut self) -> bool {
+        self.respite.admits_body()
+    }
+
+    /// Ends the block if it is due, and otherwise arms `waker`.
+    #[inline]
+    pub fn poll_expiry(&mut self, waker: &Waker) -> Poll<Elapsed> {
+        let awaits_turn = |timer| self.registration.awaits_turn(timer, waker);
+        if self.timer.as_ref().is_some_and(awaits_turn) && self.patience.wait_for_turn() {
+            Poll::Pending
+        } else if self.state.get_mut().is_some() {
+            self.poll_shared(waker)
+        } else if self.timer.is_none() && self.begin_to_wait(waker) {
+            Poll::Pending
+        } else {
+            self.poll_plain(waker)
         }
-        if self.patience.is_due(self.timer.as_ref(), self.when) {
-            return self.expire(had_coop_budget, waker);
+    }
+
+    /// The first wait of a block that has no timer yet. Returns false if it is due.
+    #[inline(never)]
+    fn begin_to_wait(&mut self, waker: &Waker) -> bool {
+        if system::has_come(self.when) {
+            return false;
         }
-        let registration = &self.registration;
-        if !(self.timer.as_ref()).is_some_and(|it| registration.covers(it, self.when, waker)) {
-            self.arm(waker);
-        }
-        self.respite.wait(waker);
-        Poll::Pending
+        let timer = last_timeout::wait_on_installed(&self.registration, self.when, waker);
+        (self.timer, self.patience) = (Some(timer), Patience::BEGUN);
+        self.respite = Respite::WAITING;
+        true
     }
 
     #[inline(never)]
-    fn arm(&mut self, waker: &Waker) {
-        if self.registration.armed_at() == 0 {
-            let is_wanted = |kept: &Timer| match &self.timer {
-                Some(timer) => timer.shares_driver_with(kept),
-                None => driver::is_installed(kept),
-            };
-            let kept = last_timeout::take(&self.registration, self.when, waker, is_wanted);
-            self.timer = kept.or(self.timer.take());
+    fn poll_plain(&mut self, waker: &Waker) -> Poll<Elapsed> {
+        match &mut self.timer {
+            Some(timer) if !self.patience.is_due(Some(timer), self.when) => {
+                last_timeout::wait(timer, &self.registration, self.when, waker);
+                self.respite.wait(timer, waker);
+                Poll::Pending
+            }
+            _ => self.expire(waker),
         }
-        let timer = self.timer.get_or_insert_with(driver::choose_late);
-        self.registration.wait(timer, || self.when, waker);
     }
 
     #[cold]
-    fn expire(&mut self, had_coop_budget: bool, waker: &Waker) -> Poll<Elapsed> {
+    fn expire(&mut self, waker: &Waker) -> Poll<Elapsed> {
         let timer = self.timer.as_ref();
-        if self.respite.puts_off(had_coop_budget, timer, waker) {
+        if self.respite.puts_off(timer, waker) {
             return Poll::Pending;
         }
-        self.how_ended = Some(RescheduleError::Expired);
-        if let Some(timer) = timer {
-            self.registration.cancel(timer);
-        }
+        self.stage = Stage::Ended(RescheduleError::Expired);
+        self.disarm();
         let elapsed = self.plain_expiry();
         elapsed.trace(|| Timer::now_on(timer));
         Poll::Ready(elapsed)
     }
 
-    fn poll_shared(&mut self, had_coop_budget: bool, waker: &Waker) -> Poll<Elapsed> {
-        let Some(Some(state)) = self.state.get() else {
-            unreachable!("a block has its state back before it waits");
-        };
-        while let Some(due) = state.poll_due(&mut self.patience, waker) {
-            let timer = Some(&state.timer);
-            if state.defer_to_shields(due, waker)
-                || self.respite.puts_off(had_coop_budget, timer, waker)
-            {
+    #[inline(never)]
+    fn poll_shared(&mut self, waker: &Waker) -> Poll<Elapsed> {
+        loop {
+            let Some(Some(state)) = self.state.get_mut() else {
+                unreachable!("a block has its state back before it waits");
+            };
+            let Some(due) = state.poll_due(&mut self.patience, waker) else {
+                self.respite.wait(&state.timer, waker);
                 return Poll::Pending;
-            }
-            if state.try_expire(due) {
-                self.how_ended = Some(RescheduleError::Expired);
-                let elapsed = self.shared_expiry(state, due);
-                state.ending.announce(elapsed.clone());
-                state.disarm();
-                // Last, as a subscriber may panic. A budget's end is traced by the block that caused it.
-                if due != Due::Budget {
-                    elapsed.trace(|| state.timer.now());
-                }
-                return Poll::Ready(elapsed);
+            };
+            if let Some(poll) = self.try_expire_shared(due, waker) {
+                return poll;
             }
         }
-        self.respite.wait(waker);
-        Poll::Pending
+    }
+
+    /// `None` if what was due has been moved meanwhile.
+    #[cold]
+    fn try_expire_shared(&mut self, due: Due, waker: &Waker) -> Option<Poll<Elapsed>> {
+        let state = self.state.get()?.as_ref()?;
+        if state.defer_to_shields(due, waker) || self.respite.puts_off(Some(&state.timer), waker) {
+            return Some(Poll::Pending);
+        }
+        if !state.try_expire(due) {
+            return None;
+        }
+        self.stage = Stage::Ended(RescheduleError::Expired);
+        let elapsed = self.shared_expiry(state, due);
+        state.ending.announce(elapsed.clone());
+        state.disarm();
+        // Last, as a subscriber may panic. A budget's end is traced by the block that caused it.
+        if due != Due::Budget {
+            elapsed.trace(|| state.timer.now());
+        }
+        Some(Poll::Ready(elapsed))
     }
 
     fn plain_expiry(&self) -> Elapsed {
@@ -233,13 +290,15 @@ impl Block {
     /// Ends a block whose body has completed, or is about to be dropped.
     #[inline]
     pub fn finish(&mut self) {
-        self.how_ended = Some(RescheduleError::Finished);
+        self.stage = Stage::Ended(RescheduleError::Finished);
         match self.state.get_mut() {
+            None if self.timer.is_none() => {}
             None => last_timeout::keep_or_cancel(&mut self.timer, &self.registration),
             Some(_) => self.finish_shared(),
         }
     }
 
+    #[inline(never)]
     fn finish_shared(&self) {
         let Some(state) = self.state() else {
             return;
@@ -256,7 +315,7 @@ impl Block {
 impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
-        if self.how_ended.is_none() {
+        if self.how_ended().is_none() {
             self.finish();
         }
     }
@@ -267,7 +326,7 @@ impl fmt::Debug for Block {
         let when = (self.state()).map_or(Instant::finite(self.when), |state| state.when());
         f.debug_struct("Deadline")
             .field("when", &when)
-            .field("ended", &self.how_ended)
+            .field("ended", &self.how_ended())
             .finish()
     }
 }

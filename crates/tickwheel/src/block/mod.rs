@@ -10,6 +10,7 @@ mod ending;
 mod give_way;
 mod machine;
 mod pace;
+mod respite;
 mod shield;
 mod shields;
 pub(crate) mod stack;

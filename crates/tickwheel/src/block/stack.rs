@@ -2,6 +2,9 @@
 //!
 //! A block lends a [`Frame`] to the stack for the length of each poll, and takes it back afterwards,
 //! also on a panic. So nothing leaks to a sibling, and a plain timeout allocates nothing.
+//!
+//! The usual block is enclosed by nothing, names no timer, and is never looked at from inside. Its
+//! frame is just its deadline, so that is all it writes. The frame is spelled out if anything looks.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::mem::ManuallyDrop;
@@ -94,11 +97,17 @@ impl Frame {
 
 /// It has no destructor, so that it still works in those of other thread-locals.
 struct Stack {
+    /// [`EMPTY`], [`IN_FRAMES`], or the deadline of a lone block that isn't in `frames`.
+    summary: Cell<u64>,
     frames: ManuallyDrop<RefCell<Vec<Frame>>>,
     is_exiting: Cell<bool>,
 }
 
+const EMPTY: u64 = u64::MAX;
+const IN_FRAMES: u64 = u64::MAX - 1;
+
 per_thread!(static STACK: Stack = Stack {
+    summary: Cell::new(EMPTY),
     frames: ManuallyDrop::new(RefCell::new(Vec::new())),
     is_exiting: Cell::new(false),
 });
@@ -117,14 +126,36 @@ impl Drop for Janitor {
     fn drop(&mut self) {
         let _ = STACK.try_with(|stack| {
             stack.is_exiting.set(true);
-            free_spare_room(&mut stack.frames.borrow_mut());
+            stack.frames.borrow_mut().shrink_to_fit();
         });
     }
 }
 
-#[cold]
-fn free_spare_room(frames: &mut Vec<Frame>) {
-    frames.shrink_to_fit();
+impl Stack {
+    /// The frame is made once there is room for it. Copying one from memory would stall the core.
+    #[inline(always)]
+    fn push(&self, frame: impl FnOnce() -> Frame) {
+        let mut frames = self.frames.borrow_mut();
+        while frames.len() == frames.capacity() {
+            grow(&mut frames);
+        }
+        frames.push(frame());
+        self.summary.set(IN_FRAMES);
+    }
+
+    /// With every frame in `frames`.
+    #[inline]
+    fn spelled_out(&self) -> &Stack {
+        if self.summary.get() < IN_FRAMES {
+            self.spell_out();
+        }
+        self
+    }
+
+    #[inline(never)]
+    fn spell_out(&self) {
+        self.push(|| Frame::block(self.summary.get(), None, None));
+    }
 }
 
 #[cold]
@@ -134,26 +165,48 @@ fn grow(frames: &mut Vec<Frame>) {
 }
 
 /// Puts a frame on the stack. [`pop`] must follow, also on a panic.
-///
-/// The frame is made once there is room for it, so that it is written straight into its place.
 #[inline]
 pub(super) fn push(frame: impl FnOnce() -> Frame) {
-    with_stack(|stack| {
-        let mut frames = stack.frames.borrow_mut();
-        while frames.len() == frames.capacity() {
-            grow(&mut frames);
-        }
-        frames.push(frame());
-    });
+    with_stack(|stack| stack.spelled_out().push(frame));
 }
 
+/// [`push`] for a block with this deadline and no timer, if the stack is empty.
 #[inline]
-pub(super) fn pop(take_back: impl FnOnce(Frame)) {
+pub(super) fn try_push_lone(when: u64) -> bool {
     with_stack(|stack| {
-        let frame = stack.frames.borrow_mut().pop();
-        take_back(frame.expect("each pop follows its push"));
-        if stack.is_exiting.get() {
-            free_spare_room(&mut stack.frames.borrow_mut());
+        let is_empty = stack.summary.get() == EMPTY;
+        if is_empty {
+            stack.summary.set(when);
+        }
+        is_empty
+    })
+}
+
+/// [`pop`] for a lone block, unless its frame has been spelled out.
+#[inline]
+pub(super) fn try_pop_lone() -> bool {
+    with_stack(|stack| {
+        let is_lone = stack.summary.get() != IN_FRAMES;
+        if is_lone {
+            stack.summary.set(EMPTY);
+        }
+        is_lone
+    })
+}
+
+/// Takes the top frame off, once `take_back` has taken what was lent in it.
+#[inline]
+pub(super) fn pop(take_back: impl FnOnce(&mut Frame)) {
+    with_stack(|stack| {
+        let mut frames = stack.frames.borrow_mut();
+        take_back(frames.last_mut().expect("each pop follows its push"));
+        let depth = frames.len() - 1;
+        frames.truncate(depth);
+        if depth == 0 {
+            stack.summary.set(EMPTY);
+            if stack.is_exiting.get() {
+                frames.shrink_to_fit();
+            }
         }
     });
 }
@@ -165,7 +218,7 @@ fn within<R>(role: Role, timer: &mut Option<Timer>, f: impl FnOnce() -> R) -> R 
     impl Drop for Lent<'_> {
         #[inline]
         fn drop(&mut self) {
-            pop(|frame| *self.0 = frame.timer);
+            pop(|frame| *self.0 = frame.timer.take());
         }
     }
 
@@ -186,7 +239,7 @@ pub(super) fn behind_barrier<R>(f: impl FnOnce() -> R) -> R {
 
 #[inline]
 fn with_frames<R>(f: impl FnOnce(&[Frame]) -> R) -> R {
-    with_stack(|stack| f(&stack.frames.borrow()))
+    with_stack(|stack| f(&stack.spelled_out().frames.borrow()))
 }
 
 /// Calls `f` with the blocks that can be seen from the top of the stack, innermost first.
@@ -201,8 +254,8 @@ pub(super) fn with_blocks<R>(f: impl FnOnce(&mut dyn Iterator<Item = &Frame>) ->
 /// be looked up.
 #[inline]
 pub(crate) fn with_timer<R>(f: impl FnOnce(Option<&Timer>) -> R) -> R {
-    // Most timeouts are made outside any block, and only this much is inlined into them.
-    if with_frames(<[Frame]>::is_empty) && driver::all_on_system_clock() {
+    // This much is inlined into every timeout.
+    if with_stack(|stack| stack.summary.get() != IN_FRAMES) && driver::all_on_system_clock() {
         return f(None);
     }
     with_timer_searched(f)
@@ -238,7 +291,8 @@ pub(crate) fn timer() -> Timer {
 /// Whether this thread is in the middle of polling that block.
 #[inline]
 pub(crate) fn is_inside(block: &Arc<BlockState>) -> bool {
-    with_frames(|frames| {
+    with_stack(|stack| {
+        let frames = stack.frames.borrow();
         let mut states = frames.iter().rev().filter_map(|frame| frame.state.get());
         states.any(|state| Arc::ptr_eq(state, block))
     })

@@ -157,6 +157,7 @@ impl BlockState {
         }
     }
 
+    #[inline]
     fn restart(&self, window: &Window) {
         window.restart(&self.timer);
         self.shields.unpark();
@@ -190,7 +191,7 @@ impl BlockState {
     }
 
     /// What is due, now that the body waits. If nothing is, `waker` is armed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_due(&self, patience: &mut Patience, waker: &Waker) -> Option<Due> {
         match &self.kind {
             Kind::Child(wait) => return wait.poll(waker).map(|_| Due::Budget),
@@ -200,10 +201,14 @@ impl BlockState {
             }
             _ => {}
         }
+        let (when, due) = self.next_due();
+        let awaits_turn = self.registration.awaits_turn(&self.timer, waker);
+        if awaits_turn && self.registration.armed_at() <= when && patience.wait_for_turn() {
+            return None;
+        }
         if self.is_moved_into_past.load(Relaxed) && self.is_moved_into_past.swap(false, Relaxed) {
             patience.run_out();
         }
-        let (when, due) = self.next_due();
         if patience.is_due(Some(&self.timer), when) {
             return Some(due);
         }

@@ -47,6 +47,7 @@ impl Window {
         self.started.fetch_max(0, AcqRel);
     }
 
+    #[inline]
     pub(super) fn restart(&self, timer: &Timer) {
         self.started.fetch_max(timer.now().as_nanos(), AcqRel);
     }

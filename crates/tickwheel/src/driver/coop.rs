@@ -12,7 +12,7 @@ const MOST_YIELDS: u8 = 128;
 /// Adds a way to ask whether the calling task has any of its runtime's cooperative budget left.
 ///
 /// A block or wrapper that is polled with none doesn't expire in that poll, since what it waits for
-/// may well be ready. `has_budget` is called in every poll, on any thread, and must return true
+/// may well be ready. `has_budget` is called on any thread, and must return true
 /// outside its runtime. Each call adds one, so an adapter guards it with a [`Once`](std::sync::Once).
 pub fn install_coop_budget(has_budget: fn() -> bool) {
     CHECKS.push(has_budget);
@@ -28,6 +28,8 @@ pub(crate) fn has_coop_budget() -> bool {
 pub(crate) struct CoopYields(u8);
 
 impl CoopYields {
+    pub const NONE: CoopYields = CoopYields(0);
+
     /// Whether to put off an expiry, given the budget as it was before the body or operation was
     /// polled. If so, the task has been woken.
     pub fn should_yield(&mut self, had_budget: bool, waker: &Waker) -> bool {

@@ -41,6 +41,9 @@ pub(crate) struct Engine {
     /// True once the wheels have been emptied. From then on no waiter can assume that it is armed.
     has_evicted: AtomicBool,
     turned: AtomicU64,
+    /// `turned` while the engine turns promptly, and otherwise the end of time. It is the one word
+    /// that a timeout reads when it is polled again.
+    calm_after: AtomicU64,
     /// See [`Driver::keep_last_timeouts`](super::Driver::keep_last_timeouts).
     keeps_last_timeouts: std::sync::atomic::AtomicBool,
     pub(super) due: Box<[AtomicU64]>,
@@ -89,6 +92,7 @@ impl Engine {
                 is_self_turning,
                 has_evicted: AtomicBool::new(false),
                 turned: AtomicU64::new(0),
+                calm_after: AtomicU64::new(if is_self_turning { 0 } else { NEVER }),
                 keeps_last_timeouts: false.into(),
                 due: (0..shards).map(|_| AtomicU64::new(NEVER)).collect(),
                 shards: OnceLock::new(),
@@ -166,6 +170,12 @@ impl Engine {
         self.turned() < when && !self.has_evicted()
     }
 
+    /// [`turns_promptly`](Self::turns_promptly) and [`still_holds`](Self::still_holds) at once.
+    #[inline]
+    pub(super) fn will_wake_at(&self, when: u64) -> bool {
+        self.calm_after.load(Relaxed) < when
+    }
+
     #[inline]
     fn has_evicted(&self) -> bool {
         self.has_evicted.load(Relaxed)
@@ -224,6 +234,7 @@ impl Engine {
     pub fn turn(&self) -> Option<Instant> {
         let now = self.now().as_nanos();
         self.turned.fetch_max(now, Relaxed);
+        self.calm_after.fetch_max(now, Relaxed);
         let mut room = std::mem::take(&mut *self.room.lock());
         let mut earliest = NEVER;
         for (index, due) in self.due.iter().enumerate() {
@@ -250,6 +261,7 @@ impl Engine {
     /// Each arms again in its next poll, and so asks afresh.
     pub(super) fn evict(&self) {
         self.has_evicted.store(true, Relaxed);
+        self.calm_after.fetch_max(NEVER, Relaxed);
         self.plan.lock().wake_at = NEVER;
         self.shards().for_each(|shard| shard.evict());
     }

@@ -37,7 +37,7 @@ pub use coop::install_coop_budget;
 pub(crate) use coop::{CoopYields, has_coop_budget};
 pub(crate) use engine::{Engine, Turner, wake_all};
 pub use install::{Lookup, install, install_contextual, install_lookup, try_install};
-pub(crate) use install::{all_on_system_clock, choose_late, installed, is_installed};
+pub(crate) use install::{all_on_system_clock, choose_late, installed};
 pub use local::{LocalDriver, local};
 pub(crate) use patience::Patience;
 pub(crate) use registration::{Registration, WakerIdentity, identity};

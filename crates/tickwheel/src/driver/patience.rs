@@ -27,6 +27,17 @@ impl Patience {
         self.polls = 0;
     }
 
+    /// Counts a poll whose turn has yet to come. Returns false if [`is_due`](Self::is_due) must be
+    /// asked all the same.
+    #[inline]
+    pub fn wait_for_turn(&mut self) -> bool {
+        if self.polls % POLLS_WITHOUT_A_TURN == 0 {
+            return false;
+        }
+        self.polls += 1;
+        true
+    }
+
     /// Counts a poll, and says whether the tick `when` is due. A `timer` of `None` is one on the
     /// system clock that has yet to be chosen.
     #[inline]
@@ -40,13 +51,16 @@ impl Patience {
         if when <= engine.turned() {
             return true;
         }
-        self.polls += 1;
-        // The first look may follow a stall by chance, so it only starts the count.
-        if self.polls % POLLS_WITHOUT_A_TURN != 0 {
+        if self.wait_for_turn() {
             return false;
         }
         let has_come = engine.has_come(when);
-        (!has_come || self.polls > POLLS_WITHOUT_A_TURN) && self.note_reading(has_come)
+        // The first look may follow a stall by chance, so it only starts the count.
+        if has_come && self.polls == POLLS_WITHOUT_A_TURN {
+            self.polls += 1;
+            return false;
+        }
+        self.note_reading(has_come)
     }
 
     #[inline]

@@ -76,6 +76,12 @@ impl Registration {
         armed_at <= when && timer.engine().still_holds(armed_at) && self.waker() == identity(waker)
     }
 
+    /// Whether a prompt turn is sure to wake `waker` at [`armed_at`](Self::armed_at).
+    #[inline]
+    pub fn awaits_turn(&self, timer: &Timer, waker: &Waker) -> bool {
+        timer.engine().will_wake_at(self.armed_at()) && self.waker() == identity(waker)
+    }
+
     /// Makes sure that `waker` is woken by the tick that `when` gives.
     #[inline]
     pub fn wait(&self, timer: &Timer, when: impl Fn() -> u64, waker: &Waker) {

@@ -96,7 +96,10 @@ impl Timer {
     /// The time on `timer`, where `None` stands for the system clock.
     #[inline]
     pub(crate) fn now_on(timer: Option<&Timer>) -> Instant {
-        timer.map_or_else(system::now, Timer::now)
+        match timer {
+            Some(timer) => timer.now(),
+            None => system::now(),
+        }
     }
 
     /// Tells clocks apart: instants mean the same where this is equal. `None` is the system clock.

@@ -54,7 +54,7 @@ pub(crate) fn now() -> Instant {
 }
 
 /// Whether the tick `when` has come. For one that is far off, this is cheaper than [`now`].
-#[inline]
+#[inline(always)]
 pub(crate) fn has_come(when: u64) -> bool {
     #[cfg(all(target_os = "linux", not(tickwheel_loom)))]
     if coarse::is_far_off(when) {
