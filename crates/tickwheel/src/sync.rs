@@ -192,10 +192,12 @@ per_thread!(static THREAD_NUMBER: Cell<usize> = Cell::new(0));
 /// Counts threads in order of first use, so that a pool's workers get different wheels.
 #[inline]
 pub(crate) fn thread_number() -> usize {
-    THREAD_NUMBER.with(|number| {
+    let read = |number: &Cell<usize>| {
         if number.get() == 0 {
             number.set(THREADS_SEEN.fetch_add(1, Relaxed).wrapping_add(1));
         }
         number.get()
-    })
+    };
+    // It has no destructor, so this can't fail; but `with` isn't inlined.
+    THREAD_NUMBER.try_with(read).unwrap_or(0)
 }
