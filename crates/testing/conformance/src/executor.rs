@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
 use tickwheel::{ManualClock, Timer};
 use tokio::runtime::Builder;
@@ -88,8 +87,9 @@ impl Executor {
             Executor::TokioMultiThread => Builder::new_multi_thread(),
             _ => Builder::new_current_thread(),
         };
-        let is_paused = self == Executor::TokioPaused;
-        builder.worker_threads(2).start_paused(is_paused);
+        #[cfg(feature = "paused")]
+        builder.start_paused(self == Executor::TokioPaused);
+        builder.worker_threads(2);
         builder
     }
 }
@@ -119,7 +119,10 @@ impl Host {
         match (&self.manual, self.executor) {
             (Some(clock), _) => clock.advance(duration),
             // Its first poll moves the clock, and the rest is only a yield.
-            (_, Executor::TokioPaused) => _ = tokio::time::advance(duration).now_or_never(),
+            #[cfg(feature = "paused")]
+            (_, Executor::TokioPaused) => {
+                futures::FutureExt::now_or_never(tokio::time::advance(duration));
+            }
             _ => std::thread::sleep(duration),
         }
     }

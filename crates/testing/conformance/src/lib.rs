@@ -33,6 +33,7 @@ macro_rules! on_every_executor {
                 $crate::in_virtual_time(Executor::Manual, SCENARIO);
             }
 
+            #[cfg(feature = "paused")]
             #[test]
             fn tokio_paused() {
                 $crate::in_virtual_time(Executor::TokioPaused, SCENARIO);

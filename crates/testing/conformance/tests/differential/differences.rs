@@ -68,7 +68,7 @@ fn a_deadline_is_not_rounded_up_to_a_millisecond() {
 }
 
 #[test]
-fn a_ready_sleep_spends_no_coop_budget() {
+fn a_ready_sleep_spends_no_coop_budget_and_is_never_refused_to_now_or_never() {
     async fn never_yields<T: Timers>() -> bool {
         let sleeps = async {
             for _ in 0..1_000 {

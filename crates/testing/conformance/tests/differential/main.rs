@@ -3,6 +3,7 @@
 
 mod differences;
 mod interpreter;
+mod overload;
 mod program;
 mod timers;
 

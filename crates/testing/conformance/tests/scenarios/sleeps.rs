@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use conformance::{Run, Task, count_polls, on_every_executor};
 use futures::future::{FusedFuture, join_all};
-use futures::{FutureExt, poll};
+use futures::{FutureExt, StreamExt, poll};
 use tickwheel::{Instant, ManualClock, Sleep, now, sleep, sleep_until, timeout};
 
 on_every_executor![
@@ -21,6 +21,8 @@ on_every_executor![
     a_waiting_sleep_without_a_deadline_can_be_given_one,
     a_waiting_sleep_moved_later_costs_one_extra_poll,
     a_sleep_wakes_the_task_that_polled_it_last,
+    a_ready_sleep_that_is_moved_wakes_its_task_with_no_poll,
+    an_interval_or_a_queue_that_was_ready_arms_nothing,
     a_dropped_sleep_wakes_no_one,
     a_timer_is_the_same_from_another_thread,
     the_innermost_timer_is_the_current_one,
@@ -114,6 +116,35 @@ async fn a_sleep_wakes_the_task_that_polled_it_last(t: &Run) {
     t.spawn(nap).await;
     t.assert_now(150);
     assert_eq!((first.wakes(), first.wakers_held()), (0, 0));
+}
+
+async fn a_ready_sleep_that_is_moved_wakes_its_task_with_no_poll(t: &Run) {
+    let (mut nap, mut rings) = (sleep_until(t.at(10)), 0);
+    let ticker = poll_fn(|cx| {
+        if nap.poll_unpin(cx).is_ready() {
+            rings += 1;
+            t.assert_has_come(t.at(10 * rings));
+            if rings == 10 {
+                return Poll::Ready(());
+            }
+            nap.reschedule(t.at(10 * (rings + 1)));
+        }
+        Poll::Pending
+    });
+    ticker.await;
+    t.assert_now(100);
+}
+
+async fn an_interval_or_a_queue_that_was_ready_arms_nothing(t: &Run) {
+    let (task, mut ticks) = (Task::default(), tickwheel::interval(t.ms(10)));
+    let mut queue = tickwheel::DelayQueue::new();
+    queue.insert_at(t.at(0), ());
+    assert!(task.poll(&mut ticks.tick()).is_ready());
+    assert!(task.poll(&mut queue.next()).is_ready());
+    ticks.reschedule(t.at(5));
+    queue.insert_at(t.at(5), ());
+    t.until(50).await;
+    assert_eq!((task.wakes(), task.wakers_held()), (0, 0));
 }
 
 async fn a_dropped_sleep_wakes_no_one(t: &Run) {

@@ -46,6 +46,16 @@ fn a_steady_state_of_timeouts_allocates_nothing() {
     assert_eq!(allocations_in(round), 0);
 }
 
+#[test]
+fn to_debug_a_timeout_allocates_nothing() {
+    use std::fmt::Write;
+
+    let block = ByHand::new().timer.timeout(HOUR, pending::<()>());
+    let mut text = String::with_capacity(1_000);
+    assert_eq!(allocations_in(|| write!(text, "{block:?}").unwrap()), 0);
+    assert!(text.contains(&format!("{:?}", block.deadline())), "{text}");
+}
+
 /// Nothing here yields, so all that the moves allocate is allocated on this thread.
 async fn move_for_each_of_ten_million_bytes(_: &Run) {
     let block = tickwheel::scope(HOUR, async |deadline| {
