@@ -20,8 +20,7 @@ pub(super) static STD_ANCHOR: LazyLock<StdInstant> = LazyLock::new(|| match STD_
 #[cfg(not(tickwheel_loom))]
 #[inline]
 pub(crate) fn now() -> Instant {
-    // No process runs for long enough to saturate, and checking would add a tenth to a reading.
-    Instant::from_nanos(Instant::ANCHOR.as_nanos() + since_anchor().as_nanos() as u64)
+    Instant::from_nanos(Instant::ANCHOR.as_nanos() + nanos_since_anchor())
 }
 
 #[cfg(not(any(
@@ -29,7 +28,7 @@ pub(crate) fn now() -> Instant {
     all(feature = "web", target_family = "wasm", target_os = "unknown")
 )))]
 #[inline]
-fn since_anchor() -> std::time::Duration {
+fn nanos_since_anchor() -> u64 {
     if !HAS_CLOCK {
         panic!(
             "tickwheel has no clock on this target. In a browser or node, enable its feature `web`. \
@@ -37,15 +36,14 @@ fn since_anchor() -> std::time::Duration {
              or `tickwheel::driver::install` the timer of a `Driver` that has one"
         );
     }
-    let anchor = *STD_ANCHOR;
-    StdInstant::now().duration_since(anchor)
+    super::uptime::nanos()
 }
 
 #[cfg(all(feature = "web", target_family = "wasm", target_os = "unknown"))]
 #[inline]
-fn since_anchor() -> std::time::Duration {
+fn nanos_since_anchor() -> u64 {
     static ANCHOR: LazyLock<web_time::Instant> = LazyLock::new(web_time::Instant::now);
-    ANCHOR.elapsed()
+    ANCHOR.elapsed().as_nanos() as u64
 }
 
 #[cfg(tickwheel_loom)]
