@@ -10,7 +10,7 @@ use tickwheel::driver::{Alarm, Driver};
 use crate::event_loop::{EventLoop, Machine, START, YEAR};
 use crate::probe::{Probe, ms};
 
-struct AlarmFn<F>(F);
+pub struct AlarmFn<F>(pub F);
 
 impl<F: FnMut(Instant, &mut Context<'_>) -> Poll<()> + Send + 'static> Alarm for AlarmFn<F> {
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
@@ -18,7 +18,7 @@ impl<F: FnMut(Instant, &mut Context<'_>) -> Poll<()> + Send + 'static> Alarm for
     }
 }
 
-fn with_alarm(
+pub fn with_alarm(
     mut alarm: impl FnMut(&mut Machine, Instant, &mut Context<'_>) -> Poll<()> + Send + 'static,
 ) -> EventLoop {
     let machine = Machine::new();

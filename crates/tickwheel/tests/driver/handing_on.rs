@@ -1,4 +1,4 @@
-//! A thread hands the timer of its last timeout on to its next, which must not show.
+//! One timeout leaves nothing to its thread's next on a driver that is turned by hand.
 
 use std::future::pending;
 use std::task::Waker;

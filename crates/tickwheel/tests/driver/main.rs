@@ -5,6 +5,7 @@ mod clock_faults;
 mod disarming;
 mod entries;
 mod event_loop;
+mod faulty_alarms;
 mod handing_on;
 mod installing;
 mod local;
