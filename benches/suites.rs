@@ -1,4 +1,6 @@
-//! Every suite under criterion: `cargo bench`, or `cargo bench -- "Sleep: move later"`.
+//! The timed rows under criterion: `cargo bench`, or `cargo bench -- "Sleep: move later"`.
+//!
+//! `FULL_SWEEP=1` adds every pattern at every size, which takes hours without a filter.
 
 use std::time::Duration;
 
@@ -10,7 +12,11 @@ fn main() {
         .nresamples(10_000)
         .warm_up_time(Duration::from_millis(300))
         .configure_from_args();
-    for suite in lab::suites::all() {
+    let suites = match std::env::var_os("FULL_SWEEP") {
+        Some(_) => lab::suites::all(),
+        None => lab::suites::headline(),
+    };
+    for suite in suites {
         let mut group = criterion.benchmark_group(&suite.name);
         group.throughput(Throughput::Elements(suite.operations));
         group.sampling_mode(SamplingMode::Flat);

@@ -5,6 +5,7 @@ use std::fmt;
 use hdrhistogram::Histogram;
 
 use crate::Clock;
+use crate::contenders::is_ours;
 
 /// The timers that a contender got wrong.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -23,6 +24,16 @@ impl Faults {
     /// Whether there were none.
     pub fn is_empty(&self) -> bool {
         *self == Faults::default()
+    }
+
+    /// A fault of tickwheel's is an error. A peer's is a warning, and must not cost the run.
+    pub fn judge(&self, contender: &str) -> anyhow::Result<()> {
+        if !self.is_empty() {
+            let report = format!("{contender} fired the wrong timers: {self}");
+            anyhow::ensure!(!is_ours(contender), report);
+            eprintln!("warning: {report}");
+        }
+        Ok(())
     }
 
     pub(crate) fn add(&mut self, other: Faults) {

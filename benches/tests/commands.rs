@@ -33,7 +33,11 @@ fn assert_checked_rows(flags: &str, names: &[&str]) {
 fn the_table_has_a_checked_row_for_every_contender() {
     let mut names = Vec::from_iter(lab::contenders::ALL.iter().map(|entrant| entrant.name));
     assert_checked_rows("--pattern requests", &names);
-    // Once in a while a reset races with its thread, and the old deadline fires.
+    printed(
+        WORKLOAD,
+        "--timers 100 --duration 1ms --contenders futures-timer",
+    );
+    // Once in a while its reset races with its thread, and the old deadline fires.
     names.retain(|&name| name != "futures-timer");
     assert_checked_rows(&format!("--contenders {}", names.join(",")), &names);
 }

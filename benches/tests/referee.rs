@@ -89,3 +89,14 @@ fn each_flaw_is_counted_as_what_it_is() {
     assert!(faults_of::<IGNORES_MOVES>().early > 0);
     assert_eq!(faults_of::<LOSES_ONE>().lost, 2, "one on each thread");
 }
+
+#[test]
+fn only_a_fault_of_ours_ends_the_run() {
+    let one_early = Faults {
+        early: 1,
+        ..Faults::default()
+    };
+    assert!(one_early.judge("tickwheel-core").is_err());
+    assert!(Faults::default().judge("tickwheel-core").is_ok());
+    assert!(one_early.judge("binary-heap").is_ok());
+}

@@ -1,4 +1,4 @@
-//! Measures tickwheel beside its peers, and prints each ratio beside its target.
+//! Measures tickwheel beside its peers.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use lab::contenders::is_ours;
 use lab::figures::{self, Row};
 use lab::plot::{self, Bar, rounded};
 
-/// Measures tickwheel beside its peers, and prints each ratio beside its target.
+/// Measures tickwheel beside its peers.
 #[derive(Parser)]
 #[command(name = "scorecard")]
 struct Flags {
@@ -25,13 +25,13 @@ struct Flags {
 }
 
 /// Bars are cut off at this ratio.
-const LONGEST_BAR: f64 = 10.0;
+const LONGEST_BAR: f64 = 8.0;
 
 struct Score {
     row: Row,
     /// By probe.
     medians: Vec<f64>,
-    best_peer: usize,
+    best_peer: Option<usize>,
 }
 
 impl Score {
@@ -51,46 +51,54 @@ impl Score {
         let peers = (0..medians.len()).filter(|&probe| is_peer(row.probes[probe].name));
         let best_peer = peers.min_by(|&a, &b| medians[a].total_cmp(&medians[b]));
         Score {
-            best_peer: best_peer.expect("every row has a peer"),
+            best_peer,
             row,
             medians,
         }
     }
 
-    fn ratio(&self) -> f64 {
-        let (ours, peer) = (self.medians[0], self.medians[self.best_peer]);
+    fn ratio(&self, peer: usize) -> f64 {
+        let (ours, peer) = (self.medians[0], self.medians[peer]);
         if ours == peer { 1.0 } else { peer / ours }
     }
 
-    fn cells(&self) -> [String; 6] {
+    fn cells(&self) -> Vec<String> {
         let named = |probe: usize| {
             let figure = rounded(self.medians[probe]);
             format!("{} {figure}", self.row.probes[probe].name)
         };
-        let others = (1..self.medians.len()).filter(|&probe| probe != self.best_peer);
-        let target = self.row.target.map(|target| match self.ratio() >= target {
-            true => format!("{target}x"),
-            false => format!("{target}x, **missed**"),
-        });
-        [
-            self.row.name.clone(),
-            format!("{} {}", rounded(self.medians[0]), self.row.unit),
-            named(self.best_peer),
-            format!("{}x", rounded(self.ratio())),
-            target.unwrap_or_default(),
-            others.map(named).collect::<Vec<_>>().join("; "),
-        ]
+        let ours = format!("{} {}", rounded(self.medians[0]), self.row.unit);
+        let mut cells = vec![self.row.name.clone(), ours];
+        if let Some(peer) = self.best_peer {
+            cells.extend([named(peer), format!("{}x", rounded(self.ratio(peer)))]);
+        }
+        let others = (1..self.medians.len()).filter(|&probe| Some(probe) != self.best_peer);
+        cells.push(others.map(named).collect::<Vec<_>>().join("; "));
+        cells
     }
 
-    fn bar(&self) -> Bar {
-        let peer = self.row.probes[self.best_peer].name;
-        Bar {
+    fn bar(&self) -> Option<Bar> {
+        let peer = self.best_peer?;
+        let (ratio, name) = (self.ratio(peer), self.row.probes[peer].name);
+        Some(Bar {
             label: self.row.name.clone(),
-            value: self.ratio(),
-            note: format!("{}x {peer}", rounded(self.ratio())),
-            stands_out: self.ratio() >= 1.0,
-        }
+            value: ratio,
+            note: format!("{}x {name}", rounded(ratio)),
+            stands_out: ratio >= 1.0,
+        })
     }
+}
+
+fn print_table(header: &[&str], scores: &[Score]) -> std::io::Result<()> {
+    if scores.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new();
+    table
+        .load_preset(presets::ASCII_MARKDOWN)
+        .set_header(header);
+    table.add_rows(scores.iter().map(Score::cells));
+    writeln!(std::io::stdout(), "{table}\n")
 }
 
 fn main() -> anyhow::Result<()> {
@@ -105,30 +113,26 @@ fn main() -> anyhow::Result<()> {
     let measure = |row: Row| {
         eprintln!("{}", row.name);
         let score = Score::measure(row, flags.samples);
-        eprintln!("  {}", score.bar().note);
+        eprintln!("  {}", score.cells()[1..].join("  "));
         score
     };
-    let scores: Vec<Score> = rows.into_iter().map(measure).collect();
-
-    let mut table = Table::new();
-    table.load_preset(presets::ASCII_MARKDOWN);
-    table.set_header([
-        "Work",
-        "tickwheel",
-        "Best peer",
-        "Ratio",
-        "Target",
-        "Others",
-    ]);
-    table.add_rows(scores.iter().map(Score::cells));
-    writeln!(std::io::stdout(), "{table}")?;
+    let has_peer = |score: &Score| score.best_peer.is_some();
+    let (scores, alone): (Vec<_>, Vec<_>) = rows.into_iter().map(measure).partition(has_peer);
+    print_table(
+        &["Work", "tickwheel", "Best peer", "Ratio", "Others"],
+        &scores,
+    )?;
+    print_table(&["Work, with no peer", "tickwheel", "Beside"], &alone)?;
 
     if let Some(path) = flags.plot {
         let timed = scores.iter().filter(|score| score.row.unit == "ns");
-        let bars: Vec<Bar> = timed.map(Score::bar).collect();
-        let title = "tickwheel's speed over its best peer's (grey: slower; bars end at 10x)";
-        std::fs::write(&path, plot::bars(title, &bars, LONGEST_BAR)?)
-            .with_context(|| format!("could not write {}", path.display()))?;
+        let bars: Vec<Bar> = timed.filter_map(Score::bar).collect();
+        let title = "tickwheel's speed over its best peer's (grey: slower; bars end at 8x)";
+        std::fs::write(
+            &path,
+            plot::bars(title, &bars, LONGEST_BAR, Some((1.0, "1x")))?,
+        )
+        .with_context(|| format!("could not write {}", path.display()))?;
     }
     Ok(())
 }

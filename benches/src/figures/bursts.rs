@@ -26,7 +26,6 @@ fn held(burst: &str, threads: usize, one_in: usize) -> Row {
     Row {
         name: format!("Memory: held after {burst}"),
         unit: "KB",
-        target: None,
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
 }
@@ -57,7 +56,6 @@ pub(super) fn longest_arming() -> Row {
     Row {
         name: "Pause: the longest of 1,000,000 armings".into(),
         unit: "µs",
-        target: None,
         probes: vec![
             Probe::new("tickwheel", || longest_micros(tickwheel::sleep)),
             Probe::new("tokio", || longest_micros(tokio::time::sleep)),

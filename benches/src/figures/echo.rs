@@ -23,7 +23,6 @@ pub(super) fn server_cpu() -> Row {
     Row {
         name: "Echo server: 5,000 connections, CPU time for each echo".into(),
         unit: "µs",
-        target: None,
         probes: vec![
             probe("tickwheel, idle wrapper", wrapped),
             probe("tickwheel, timeout", tickwheel_timeout),

@@ -30,7 +30,6 @@ fn bytes_row(what: String, counts: RangeInclusive<usize>) -> Row {
     Row {
         name: format!("Memory: {what}, future included"),
         unit: "bytes",
-        target: None,
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
 }
@@ -75,7 +74,6 @@ pub(super) fn steady_allocations() -> Row {
     Row {
         name: "Allocations: 1,000,000 times arm, move both ways, cancel".into(),
         unit: "calls",
-        target: Some(1.0),
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
 }

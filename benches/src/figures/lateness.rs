@@ -14,7 +14,7 @@ pub(super) fn on_tokio() -> Row {
     let ours = || tokio_on_this_thread().block_on(median_micros(tickwheel::sleep_until));
     let sleep = |when: Instant| tokio::time::sleep_until(when.into());
     let own = move || tokio_on_this_thread().block_on(median_micros(sleep));
-    row("tokio", 0.9, ours, own)
+    row("tokio", ours, own)
 }
 
 pub(super) fn on_smol() -> Row {
@@ -24,19 +24,13 @@ pub(super) fn on_smol() -> Row {
         }))
     };
     let own = || smol::block_on(median_micros(smol::Timer::at));
-    row("smol", 0.7, ours, own)
+    row("smol", ours, own)
 }
 
-fn row(
-    runtime: &'static str,
-    target: f64,
-    ours: fn() -> f64,
-    own: impl Fn() -> f64 + 'static,
-) -> Row {
+fn row(runtime: &'static str, ours: fn() -> f64, own: impl Fn() -> f64 + 'static) -> Row {
     Row {
         name: format!("Lateness: median on {runtime}"),
         unit: "µs",
-        target: Some(target),
         probes: vec![Probe::new("tickwheel", ours), Probe::new(runtime, own)],
     }
 }

@@ -4,7 +4,7 @@ mod bursts;
 mod echo;
 mod footprint;
 mod lateness;
-mod lock_hold;
+mod lock_wait;
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -18,15 +18,14 @@ pub struct Row {
     pub name: String,
     /// Its unit.
     pub unit: &'static str,
-    /// The least that the best peer's figure over ours should be.
-    pub target: Option<f64>,
     /// Ours first.
     pub probes: Vec<Probe>,
 }
 
 /// Takes one sample of one side of a row.
 pub struct Probe {
-    /// Ours start with "tickwheel". One in brackets is shown, but is no peer.
+    /// Ours start with "tickwheel". One in brackets is shown, but is no peer; a row with no
+    /// peer gets no ratio.
     pub name: &'static str,
     /// The sample.
     pub measure: Box<dyn Fn() -> f64>,
@@ -60,7 +59,7 @@ pub fn all() -> Vec<Row> {
         footprint::steady_allocations(),
         lateness::on_tokio(),
         lateness::on_smol(),
-        lock_hold::million_against_ten_thousand(),
+        lock_wait::during_a_turn(),
         echo::server_cpu(),
     ];
     timed.chain(others).collect()
@@ -76,7 +75,6 @@ impl From<Suite> for Row {
         Row {
             name: suite.name,
             unit: "ns",
-            target: suite.target,
             probes: suite.sides.into_iter().map(probe).collect(),
         }
     }

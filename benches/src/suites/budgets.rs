@@ -5,17 +5,16 @@ use std::hint::black_box;
 use std::pin::{Pin, pin};
 use std::sync::LazyLock;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tickwheel::{Budget, Timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::blocks::{side, wait_once};
+use super::blocks::{LIMIT, wait_once};
+use super::in_tasks::looping;
 use super::{Side, Suite};
 use crate::Tasks;
 use crate::runtimes::TOKIO;
-
-const LIMIT: Duration = Duration::from_secs(30);
 
 // Every thread has the same parent, so they contend for it.
 static ROOT: LazyLock<Timeout<Pending<()>>> = LazyLock::new(|| tickwheel::timeout(None, pending()));
@@ -23,11 +22,11 @@ static ROOT_TOKEN: LazyLock<CancellationToken> = LazyLock::new(CancellationToken
 
 /// A child is made from a handle on its parent, waits once, completes and is dropped.
 pub(super) fn child(threads: usize) -> Suite {
-    let ours = side("tickwheel", threads, |_, cx, count| {
+    let ours = looping("tickwheel", threads, |cx, count| {
         let root = ROOT.deadline().budget();
         (0..count).for_each(|_| run_child(&root, cx));
     });
-    let peer = side("tokio-util", threads, |_, cx, count| {
+    let peer = looping("tokio-util", threads, |cx, count| {
         (0..count).for_each(|_| run_child_token(&ROOT_TOKEN, cx));
     });
     let plural = if threads == 1 { "" } else { "s" };
@@ -37,14 +36,14 @@ pub(super) fn child(threads: usize) -> Suite {
 
 /// The same for a child's child. `budget()` has to find its blocks, where a token is passed by hand.
 pub(super) fn grandchild() -> Suite {
-    let ours = side("tickwheel", 1, |_, cx, count| {
+    let ours = looping("tickwheel", 1, |cx, count| {
         let parent = ROOT.deadline().budget().run(std::future::poll_fn(|cx| {
             (0..count).for_each(|_| run_child(&tickwheel::budget(), cx));
             Poll::Ready(())
         }));
         assert_eq!(pin!(parent).poll(cx), Poll::Ready(Ok(())));
     });
-    let peer = side("tokio-util", 1, |_, cx, count| {
+    let peer = looping("tokio-util", 1, |cx, count| {
         let parent = ROOT_TOKEN.child_token();
         (0..count).for_each(|_| run_child_token(&parent, cx));
     });
@@ -67,12 +66,10 @@ fn run_child_token(parent: &CancellationToken, cx: &mut Context<'_>) {
     assert!(matches!(child.poll(cx), Poll::Ready(Some(()))));
 }
 
-/// tokio's parent would be a `Sleep` that cancels a token, and its reset visits no child either.
 pub(super) fn move_of_a_parent(children: usize) -> Suite {
     let sides = vec![
         parent_with("tickwheel", children),
-        parent_with("tickwheel, no children", 0),
-        super::moves::tokio_reset(),
+        parent_with("(with none)", 0),
     ];
     let count = indicatif::HumanCount(children as u64);
     Suite::new(format!("Budget: a move with {count} children"), sides)

@@ -24,8 +24,6 @@ pub type Stopwatch = Box<dyn FnMut(u64) -> Duration>;
 pub struct Suite {
     /// What the work is.
     pub name: String,
-    /// The least that the best peer's cost over ours should be.
-    pub target: Option<f64>,
     /// The operations in an iteration.
     pub operations: u64,
     /// The least time to measure for, so that several windows go by.
@@ -60,43 +58,37 @@ impl Suite {
     fn new(name: impl Into<String>, sides: Vec<Side>) -> Suite {
         Suite {
             name: name.into(),
-            target: None,
             operations: 1,
             span: Duration::from_millis(200),
             sides,
         }
-    }
-
-    fn aim(self, target: impl Into<Option<f64>>) -> Suite {
-        let target = target.into();
-        Suite { target, ..self }
     }
 }
 
 const THOUSAND: usize = 1_000;
 const MILLION: usize = 1_000_000;
 
-/// The suites that have a target, and those that show where tickwheel is weakest.
+/// What programs do, then the flat-out patterns, with those where tickwheel is weakest.
 pub fn headline() -> Vec<Suite> {
     let mut suites = Vec::from(programs::all());
     suites.extend(blocks::all());
     suites.extend(moves::all());
     suites.extend([
-        wheels(Heartbeats, THOUSAND, None).aim(3.0),
-        wheels(Heartbeats, MILLION, None).aim(2.5),
+        wheels(Heartbeats, THOUSAND, None),
+        wheels(Heartbeats, MILLION, None),
         wheels(Heartbeats, THOUSAND, Some(2)),
-        wheels(Requests, THOUSAND, None).aim(1.0),
-        wheels(Requests, MILLION, None).aim(1.0),
+        wheels(Requests, THOUSAND, None),
+        wheels(Requests, MILLION, None),
         wheels(Retransmits, THOUSAND, None),
         wheels(Retransmits, MILLION, None),
         wheels(Expiry, THOUSAND, None),
-        wheels(Expiry, MILLION, None).aim(3.0),
-        sleeps(Heartbeats, THOUSAND, None).aim(6.0),
-        sleeps(Heartbeats, MILLION, None).aim(5.0),
+        wheels(Expiry, MILLION, None),
+        sleeps(Heartbeats, THOUSAND, None),
+        sleeps(Heartbeats, MILLION, None),
         sleeps(Heartbeats, 100_000, Some(30)),
         sleeps(Heartbeats, 100_000, Some(2)),
         sleeps(Retransmits, THOUSAND, None),
-        queues(Heartbeats, 100_000).aim(3.0),
+        queues(Heartbeats, 100_000),
         wrappers::ready_item(),
         wrappers::awaited_item(),
         wrappers::ready_read(),
@@ -105,7 +97,7 @@ pub fn headline() -> Vec<Suite> {
         budgets::child(2),
         budgets::grandchild(),
         budgets::move_of_a_parent(100_000),
-        spawned::sleep_and_wake(100_000).aim(1.0),
+        spawned::sleep_and_wake(100_000),
     ]);
     suites
 }

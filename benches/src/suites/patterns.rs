@@ -5,9 +5,9 @@ use std::time::Duration;
 use cpu_time::{ProcessTime, ThreadTime};
 
 use super::{Side, Stopwatch, Suite};
-use crate::contenders::{BTREE, HEAP, NEXUS, TIMER_QUEUE, WHEEL, is_ours};
+use crate::contenders::{BTREE, HEAP, NEXUS, TIMER_QUEUE, WHEEL};
 use crate::session::{Harness, Plan};
-use crate::{Clock, Entrant, Faults, Pattern};
+use crate::{Clock, Entrant, Pattern};
 
 /// Above this the slowest peers are left out: each would take minutes. `workload` still runs them.
 const MOST_FOR_SLOW_PEERS: usize = 100_000;
@@ -86,34 +86,10 @@ fn stopwatch(entrant: Entrant, plan: Plan) -> Stopwatch {
         });
 
         let after = session.harness.tally;
-        report(entrant, std::mem::take(&mut session.harness.referee.faults));
+        let faults = std::mem::take(&mut session.harness.referee.faults);
+        faults.judge(entrant.name).unwrap();
         // A visit to a timer that is being left to expire is no operation.
         let scale = (rounds * plan.timers as u64) as f64 / (after.ops - before.ops) as f64;
         (after.busy - before.busy + elsewhere).mul_f64(scale)
     })
-}
-
-/// A fault of ours ends the run. A peer's must not cost the other rows their figures.
-fn report(Entrant { name, .. }: Entrant, faults: Faults) {
-    if !faults.is_empty() {
-        assert!(!is_ours(name), "{name}: {faults}");
-        eprintln!("warning: {name} fired the wrong timers: {faults}");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_fault_of_ours_ends_the_run() {
-        let one_early = Faults {
-            early: 1,
-            ..Faults::default()
-        };
-        let ends = |entrant, faults| std::panic::catch_unwind(|| report(entrant, faults)).is_err();
-        assert!(ends(WHEEL, one_early));
-        assert!(!ends(WHEEL, Faults::default()));
-        assert!(!ends(HEAP, one_early));
-    }
 }

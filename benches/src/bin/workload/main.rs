@@ -88,8 +88,7 @@ fn main() -> anyhow::Result<()> {
             .with_context(|| format!("could not write {}", path.display()))?;
     }
     for outcome in outcomes {
-        let (name, faults) = (outcome.contender, outcome.faults);
-        ensure!(faults.is_empty(), "{name} fired the wrong timers: {faults}");
+        outcome.faults.judge(outcome.contender)?;
     }
     Ok(())
 }

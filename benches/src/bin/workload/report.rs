@@ -77,7 +77,7 @@ pub fn plot(workload: &Workload, outcomes: &[Outcome]) -> anyhow::Result<String>
     let bars: Vec<Bar> = outcomes.iter().map(bar).collect();
     let most = bars.iter().map(|bar| bar.value).fold(0.0, f64::max);
     let title = format!("{}: the cost of one operation", title(workload));
-    plot::bars(&title, &bars, most)
+    plot::bars(&title, &bars, most, None)
 }
 
 fn title(workload: &Workload) -> String {
