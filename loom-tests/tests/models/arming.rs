@@ -85,9 +85,8 @@ fn an_alarm_that_rings_while_it_is_being_set_is_heard() {
 }
 
 #[test]
-fn a_first_poll_that_skips_the_clock_is_still_woken_on_time() {
+fn a_first_poll_as_an_overdue_driver_turns_ends_on_time() {
     check(|rig| {
-        // A long limit, behind an earlier deadline on its wheel, is taken not to have run out.
         let _earlier = rig.sleep(5);
         let sleep = rig.task(rig.timer.sleep(secs(10)));
         rig.serve();

@@ -10,6 +10,7 @@ mod arming;
 mod budgets;
 mod ending;
 mod idle;
+mod last_timeout;
 mod manual_clock;
 mod moving;
 mod reentry;

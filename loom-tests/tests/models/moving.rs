@@ -104,7 +104,7 @@ fn of_two_racing_moves_the_one_that_stands_fires() {
 }
 
 #[test]
-fn a_past_deadline_fires_though_a_racing_move_called_it_far() {
+fn a_past_deadline_fires_though_another_move_races_with_it() {
     check(|rig| {
         let (mut block, deadline) = rig.waiting_block(30);
         rig.set_clock(10);

@@ -86,8 +86,8 @@ fn a_sleep_armed_as_the_heir_turns_fires() {
         rig.retire_to(&heir);
         let mut first = rig.sleep(10);
         heir.serve();
-        let turning = heir.clone();
-        let ((), mut second) = rig.race(move |_| turning.tick(1010), |rig| rig.sleep(20));
+        let (turning, ten) = (heir.clone(), heir.second() + 10);
+        let ((), mut second) = rig.race(move |_| turning.tick(ten), |rig| rig.sleep(20));
         assert_eq!(heir.run(&mut first), Some(10));
         assert_eq!(heir.run(&mut second), Some(20));
     });

@@ -1,5 +1,6 @@
 //! What the models share: a driver with its surroundings, tasks, and races.
 
+mod installed;
 mod race;
 mod task;
 mod turners;
@@ -10,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use loom::sync::atomic::AtomicU64;
-use tickwheel::driver::{Clock, Driver};
+use tickwheel::driver::{Clock, Driver, SystemClock};
 use tickwheel::{Deadline, Instant, Sleep, Timeout, Timer};
 
 pub use race::{Order, explore};
@@ -23,9 +24,13 @@ use turners::Turner;
 pub const TWO_THREADS: usize = 3;
 pub const THREE_THREADS: usize = 2;
 
-/// Checks a race of two threads on both kinds of driver.
+/// Checks a race of two threads on each main kind of driver.
 pub fn check(model: fn(Rig)) {
-    check_on(&[Kind::Owner, Kind::Alarm], TWO_THREADS, model);
+    check_on(
+        &[Kind::Owner, Kind::Alarm, Kind::Adapter],
+        TWO_THREADS,
+        model,
+    );
 }
 
 /// Checks a race of three threads on both kinds of driver.
@@ -36,7 +41,11 @@ pub fn check_three(model: fn(Rig)) {
 pub fn check_on(kinds: &[Kind], preemptions: usize, model: fn(Rig)) {
     for &kind in kinds {
         println!("{kind:?}");
-        explore(preemptions, move |order| model(Rig::new(kind, order)));
+        explore(preemptions, move |order| {
+            let rig = Rig::new(kind, order);
+            let _installed = (kind == Kind::Adapter).then(|| installed::install(&rig.timer));
+            model(rig);
+        });
     }
 }
 
@@ -50,18 +59,28 @@ pub fn at(second: u64) -> Instant {
 
 /// Like a real clock, it is never stale and orders no other memory.
 #[derive(Clone)]
-struct ModelClock(Arc<AtomicU64>);
+enum ModelClock {
+    Own(Arc<AtomicU64>),
+    /// What stands in for the system clock under loom.
+    System,
+}
 
 impl ModelClock {
     fn advance_to(&self, when: Instant) {
-        self.0.fetch_max(when.as_nanos(), Relaxed);
+        match self {
+            ModelClock::Own(nanos) => _ = nanos.fetch_max(when.as_nanos(), Relaxed),
+            ModelClock::System => SystemClock::advance_to(when),
+        }
     }
 }
 
 impl Clock for ModelClock {
     fn now(&self) -> Instant {
-        // Unlike a load, this reads the latest value.
-        Instant::from_nanos(self.0.fetch_add(0, Relaxed))
+        match self {
+            // Unlike a load, this reads the latest value.
+            ModelClock::Own(nanos) => Instant::from_nanos(nanos.fetch_add(0, Relaxed)),
+            ModelClock::System => SystemClock.now(),
+        }
     }
 }
 
@@ -80,7 +99,10 @@ type DriverSlot = Arc<Mutex<Option<Arc<Driver>>>>;
 
 impl Rig {
     fn new(kind: Kind, order: Order) -> Rig {
-        let clock = ModelClock(Arc::new(AtomicU64::new(0)));
+        let clock = match kind {
+            Kind::Adapter => ModelClock::System,
+            _ => ModelClock::Own(Arc::new(AtomicU64::new(0))),
+        };
         let slot = DriverSlot::default();
         let (turner, driver) = Turner::start(kind, &clock, &slot);
         let timer = driver.timer();
@@ -94,8 +116,11 @@ impl Rig {
         }
     }
 
-    /// Another driver, on a clock that reads differently.
+    /// Another driver, on a clock that reads differently unless both are the system's.
     pub fn heir(&self) -> Rig {
+        if let ModelClock::System = self.clock {
+            return Rig::new(Kind::Adapter, self.order);
+        }
         let heir = Rig::new(Kind::Owner, self.order);
         heir.set_clock(1000);
         heir
@@ -134,6 +159,10 @@ impl Rig {
         let block = block.polled();
         self.serve();
         (block, deadline)
+    }
+
+    pub fn second(&self) -> u64 {
+        (self.timer.now() - at(0)).as_secs()
     }
 
     /// Moves the clock, unnoticed by the driver.

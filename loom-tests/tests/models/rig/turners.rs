@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use loom::sync::Mutex;
 use tickwheel::Instant;
-use tickwheel::driver::{Alarm, Clock, Driver};
+use tickwheel::driver::{Alarm, Clock, Driver, SystemClock};
 
 use super::{DriverSlot, Flag, ModelClock};
 
@@ -17,7 +17,10 @@ pub enum Kind {
     TurningOwner,
     /// `Driver::with_alarm`.
     Alarm,
-    /// The same, with an alarm that reports a time already past by waking from inside `poll_until`.
+    /// The same, as a runtime's adapter makes it: on the system clock, keeping last timeouts, and
+    /// found by the free functions.
+    Adapter,
+    /// `Alarm`, with an alarm that reports a time already past by waking from inside `poll_until`.
     WakingAlarm,
 }
 
@@ -45,7 +48,10 @@ impl Turner {
             setting: setting.clone(),
             wakes_when_past: kind == Kind::WakingAlarm,
         };
-        let driver = Driver::with_alarm(clock.clone(), alarm);
+        let driver = match kind {
+            Kind::Adapter => Driver::with_alarm(SystemClock, alarm).keep_last_timeouts(),
+            _ => Driver::with_alarm(clock.clone(), alarm),
+        };
         (Turner::Native(setting), driver)
     }
 
