@@ -110,7 +110,7 @@ impl Part {
     #[inline]
     fn timer(&self) -> &Timer {
         match self {
-            Part::Block(state) => &state.timer,
+            Part::Block(state) => state.timer(),
             Part::Joint(joint) => &joint.timer,
         }
     }
@@ -218,7 +218,7 @@ impl Budget {
         let mut earliest = None;
         self.for_each_block(|state| {
             let when =
-                (state.when()).and_then(|it| Timer::translate(it, Some(&state.timer), timer));
+                (state.when()).and_then(|it| Timer::translate(it, Some(state.timer()), timer));
             earliest = earliest.into_iter().chain(when).min();
         });
         earliest

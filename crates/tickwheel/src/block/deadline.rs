@@ -44,7 +44,7 @@ impl Deadline {
 
     /// The time until the deadline, zero if it has passed; `None` if there is none.
     pub fn remaining(&self) -> Option<Duration> {
-        Some(self.when()? - self.0.timer.now())
+        Some(self.when()? - self.0.timer().now())
     }
 
     /// Moves the deadline, or removes it with `None`. `Ok` means that the old one won't expire.
@@ -60,7 +60,7 @@ impl Deadline {
     /// [`reschedule`](Self::reschedule) to `limit` from now.
     #[inline]
     pub fn reschedule_in(&self, limit: impl Into<Option<Duration>>) -> Result<(), RescheduleError> {
-        self.set(Limit::new(limit).end(|| self.0.timer.now()))
+        self.set(Limit::new(limit).end(|| self.0.timer().now()))
     }
 
     /// Whether this block's own deadline ended it. It reads no clock, and never changes back.
@@ -90,7 +90,7 @@ impl Deadline {
         let old = self.0.swap(SUSPENDED)?;
         if old != SUSPENDED {
             // Read after the swap, or it could be older than the move that set `old`.
-            let now = self.0.timer.now();
+            let now = self.0.timer().now();
             *current = Suspensions {
                 round: current.round + 1,
                 guards: 0,
@@ -122,7 +122,7 @@ impl Deadline {
 
     /// The block's timer, on whose clock [`when`](Self::when) is.
     pub fn timer(&self) -> Timer {
-        self.0.timer.clone()
+        self.0.timer().clone()
     }
 
     #[inline]
@@ -167,7 +167,7 @@ impl Drop for Suspension {
         }
         current.guards -= 1;
         // Read under the lock, or it could be from while another guard still held.
-        let when = Limit::new(current.left).end(|| state.timer.now());
+        let when = Limit::new(current.left).end(|| state.timer().now());
         let resume = || (state.when).compare_exchange(SUSPENDED, when, AcqRel, Acquire);
         if current.guards == 0 && resume().is_ok() {
             drop(current);

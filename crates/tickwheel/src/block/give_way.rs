@@ -6,8 +6,9 @@ use std::task::{Context, Poll, Waker};
 use super::stack;
 
 /// One yield may not reach the enclosing block, as `FuturesUnordered` polls a child twice for each
-/// level of nesting. Under a nested `block_on` none does, so there has to be an end.
-pub(super) const MOST_YIELDS: u8 = 128;
+/// level of nesting. Under a nested `block_on` none does, so there has to be an end. It is well
+/// above the 128 polls for which that block may put off its expiry for lack of coop budget.
+pub(super) const MOST_YIELDS: u8 = 160;
 
 /// A block that a shield holds can't expire. These few yields are for a shield that is about to end.
 const MOST_YIELDS_IF_HELD: u8 = 2;

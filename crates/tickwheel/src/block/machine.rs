@@ -11,7 +11,7 @@ use super::respite::Respite;
 use super::stack::{self, Frame};
 use super::state::Due;
 use super::{BlockState, Kind, Window};
-use crate::driver::{Patience, Registration, Timer, last_timeout};
+use crate::driver::{self, Patience, Registration, Timer, last_timeout};
 use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError, system};
 
 pub(crate) struct Block {
@@ -81,8 +81,8 @@ impl Block {
     /// The block's state, which is moved to the heap if it isn't there yet.
     pub fn share(&self) -> Arc<BlockState> {
         let state = self.state.get_or_init(|| {
-            let state = BlockState::new(self.timer.clone(), self.when, Kind::Plain);
-            state.registration.take_over(&self.registration);
+            let state = BlockState::new(None, self.when, Kind::Plain);
+            self.hand_over_to(&state);
             if let Some(how) = self.how_ended() {
                 state.end(how);
             }
@@ -152,18 +152,19 @@ impl Block {
         match (state, self.state.get_mut()) {
             (None, _) => {}
             (state, Some(lent)) => *lent = state,
-            // A shield or a budget has shared it just now, and the state arms for itself.
-            (state, None) => {
-                self.state = state.into();
-                self.disarm();
+            // A shield or a budget has shared it just now. Neither can move a deadline.
+            (Some(state), None) => {
+                self.hand_over_to(&state);
+                self.state = Some(state).into();
             }
         }
     }
 
-    fn disarm(&self) {
-        if let Some(timer) = &self.timer {
-            self.registration.cancel(timer);
-        }
+    /// Gives a new state the block's timer, and its place in that timer's wheel.
+    #[cold]
+    fn hand_over_to(&self, state: &BlockState) {
+        state.set_timer(|| self.timer.clone().unwrap_or_else(driver::choose_late));
+        state.registration.take_over(&self.registration);
     }
 
     /// Whether the body is to be polled in this poll of the block.
@@ -214,11 +215,14 @@ impl Block {
     #[cold]
     fn expire(&mut self, waker: &Waker) -> Poll<Elapsed> {
         let timer = self.timer.as_ref();
-        if self.respite.puts_off(timer, waker) {
+        let yields = |timer| (self.registration).yield_if_woken_early(timer, self.when, waker);
+        if timer.is_some_and(yields) || self.respite.puts_off(timer, waker) {
             return Poll::Pending;
         }
         self.stage = Stage::Ended(RescheduleError::Expired);
-        self.disarm();
+        if let Some(timer) = timer {
+            self.registration.cancel(timer);
+        }
         let elapsed = self.plain_expiry();
         elapsed.trace(|| Timer::now_on(timer));
         Poll::Ready(elapsed)
@@ -231,7 +235,7 @@ impl Block {
                 unreachable!("a block has its state back before it waits");
             };
             let Some(due) = state.poll_due(&mut self.patience, waker) else {
-                self.respite.wait(&state.timer, waker);
+                self.respite.wait(state.timer(), waker);
                 return Poll::Pending;
             };
             if let Some(poll) = self.try_expire_shared(due, waker) {
@@ -244,7 +248,7 @@ impl Block {
     #[cold]
     fn try_expire_shared(&mut self, due: Due, waker: &Waker) -> Option<Poll<Elapsed>> {
         let state = self.state.get()?.as_ref()?;
-        if state.defer_to_shields(due, waker) || self.respite.puts_off(Some(&state.timer), waker) {
+        if state.defer_to_shields(due, waker) || self.respite.puts_off(Some(state.timer()), waker) {
             return Some(Poll::Pending);
         }
         if !state.try_expire(due) {
@@ -256,7 +260,7 @@ impl Block {
         state.disarm();
         // Last, as a subscriber may panic. A budget's end is traced by the block that caused it.
         if due != Due::Budget {
-            elapsed.trace(|| state.timer.now());
+            elapsed.trace(|| state.timer().now());
         }
         Some(Poll::Ready(elapsed))
     }
@@ -284,7 +288,11 @@ impl Block {
 
     fn cancellation(&self, state: &BlockState) -> Elapsed {
         let origin = self.origin.with_limit(Limit::NONE);
-        Elapsed::new(state.timer.now().as_nanos(), ElapsedKind::Cancelled, origin)
+        Elapsed::new(
+            state.timer().now().as_nanos(),
+            ElapsedKind::Cancelled,
+            origin,
+        )
     }
 
     /// Ends a block whose body has completed, or is about to be dropped.

@@ -63,10 +63,10 @@ impl Frame {
 
     #[inline]
     fn timer(&self) -> Option<&Timer> {
-        self.state
-            .get()
-            .map(|state| &state.timer)
-            .or(self.timer.as_ref())
+        match self.state.get() {
+            Some(state) => state.chosen_timer(),
+            None => self.timer.as_ref(),
+        }
     }
 
     /// The block's state, which is moved to the heap if it isn't there yet.

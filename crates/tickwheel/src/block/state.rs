@@ -13,14 +13,14 @@
 //! moves it to 20. The block's swap of 10 for `EXPIRED` fails, and it reads again. Had its swap come
 //! first, the handle's would fail, and the handle would report the expiry.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use super::deadline::Suspensions;
 use super::ending::Ending;
 use super::shields::Shields;
 use super::{Budget, BudgetWait, Window, stack};
-use crate::driver::{self, Patience, Registration, Timer};
+use crate::driver::{Patience, Registration, Timer, background};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
 use crate::time::{Instant, Limit, NEVER, RescheduleError};
 
@@ -30,7 +30,10 @@ const FINISHED: u64 = NEVER + 3;
 
 pub(crate) struct BlockState {
     pub(super) when: AtomicU64,
-    pub timer: Timer,
+    timer: Option<Timer>,
+    /// In place of `timer`, for a block that had yet to choose one. What shares a block from inside
+    /// may be in a nested runtime, so it leaves the choice to the block.
+    late_timer: OnceLock<Timer>,
     pub(super) registration: Registration,
     /// True if a handle has found the deadline past, until the block's next poll.
     is_moved_into_past: AtomicBool,
@@ -60,12 +63,13 @@ pub(super) enum Due {
 }
 
 impl BlockState {
-    /// A `timer` of `None` is chosen now.
+    /// With no `timer`, the block must [set one](Self::set_timer) before it waits or gives a handle.
     #[inline]
     pub fn new(timer: Option<Timer>, when: u64, kind: Kind) -> Arc<BlockState> {
         Arc::new(BlockState {
             when: AtomicU64::new(when),
-            timer: timer.unwrap_or_else(driver::choose_late),
+            timer,
+            late_timer: OnceLock::new(),
             registration: Registration::new(),
             is_moved_into_past: AtomicBool::new(false),
             last: AtomicU64::new(NEVER),
@@ -74,6 +78,23 @@ impl BlockState {
             suspensions: Mutex::new(Suspensions::default()),
             ending: Ending::new(),
         })
+    }
+
+    pub(super) fn set_timer(&self, timer: impl FnOnce() -> Timer) {
+        if self.timer.is_none() {
+            self.late_timer.get_or_init(timer);
+        }
+    }
+
+    #[inline]
+    pub(super) fn chosen_timer(&self) -> Option<&Timer> {
+        self.timer.as_ref().or_else(|| self.late_timer.get())
+    }
+
+    /// Until one is chosen only the clock is needed, and that is the system's.
+    #[inline]
+    pub(super) fn timer(&self) -> &Timer {
+        self.chosen_timer().unwrap_or_else(|| background::timer())
     }
 
     pub(super) fn budget(&self) -> Option<&Budget> {
@@ -94,7 +115,7 @@ impl BlockState {
     /// A child keeps its own current timer, unless its budget is in virtual time.
     #[inline]
     pub(super) fn passes_timer(&self) -> bool {
-        let is_virtual = || !self.timer.engine().is_on_system_clock();
+        let is_virtual = || !self.timer().engine().is_on_system_clock();
         (self.budget()).is_none_or(|budget| budget.has_blocks() && is_virtual())
     }
 
@@ -110,7 +131,7 @@ impl BlockState {
     pub(super) fn deadline_on(&self, timer: Option<&Timer>) -> Option<Instant> {
         match self.budget() {
             Some(budget) => budget.deadline_on(timer),
-            None => Timer::translate(self.when()?, Some(&self.timer), timer),
+            None => Timer::translate(self.when()?, Some(self.timer()), timer),
         }
     }
 
@@ -144,7 +165,7 @@ impl BlockState {
 
     fn hasten(&self) {
         let on_past = || self.is_moved_into_past.store(true, Relaxed);
-        (self.registration).hasten(&self.timer, || self.next_due().0, on_past);
+        (self.registration).hasten(self.timer(), || self.next_due().0, on_past);
     }
 
     /// Starts an idle scope's window again.
@@ -159,7 +180,7 @@ impl BlockState {
 
     #[inline]
     fn restart(&self, window: &Window) {
-        window.restart(&self.timer);
+        window.restart(self.timer());
         self.shields.unpark();
     }
 
@@ -187,7 +208,7 @@ impl BlockState {
             return budget.has_ended().then_some(Due::Budget);
         }
         let (when, due) = self.next_due();
-        self.timer.engine().has_come(when).then_some(due)
+        self.timer().engine().has_come(when).then_some(due)
     }
 
     /// What is due, now that the body waits. If nothing is, `waker` is armed.
@@ -202,17 +223,18 @@ impl BlockState {
             _ => {}
         }
         let (when, due) = self.next_due();
-        let awaits_turn = self.registration.awaits_turn(&self.timer, waker);
+        let awaits_turn = self.registration.awaits_turn(self.timer(), waker);
         if awaits_turn && self.registration.armed_at() <= when && patience.wait_for_turn() {
             return None;
         }
         if self.is_moved_into_past.load(Relaxed) && self.is_moved_into_past.swap(false, Relaxed) {
             patience.run_out();
         }
-        if patience.is_due(Some(&self.timer), when) {
-            return Some(due);
+        if patience.is_due(Some(self.timer()), when) {
+            let yields = (self.registration).yield_if_woken_early(self.timer(), when, waker);
+            return (!yields).then_some(due);
         }
-        (self.registration).wait(&self.timer, || self.next_due().0, waker);
+        (self.registration).wait(self.timer(), || self.next_due().0, waker);
         None
     }
 
@@ -258,7 +280,7 @@ impl BlockState {
     pub(super) fn disarm(&self) {
         match &self.kind {
             Kind::Child(wait) => wait.cancel(),
-            _ => self.registration.cancel(&self.timer),
+            _ => self.registration.cancel(self.timer()),
         }
         self.shields.unpark();
     }

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use super::retirement::{FallbackAlarm, RetiredClock};
 use super::{Engine, streak};
-use crate::sync::{Mutex, Relaxed, thread_number};
-use crate::time::Instant;
+use crate::sync::{AtomicU64, Mutex, Relaxed, thread_number};
+use crate::time::{Instant, NEVER};
 
 /// Within the range of most native timers. A longer wait is made in steps.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(365 * 86_400);
@@ -27,6 +27,9 @@ pub(super) const FIRST_BACKOFF: Duration = Duration::from_micros(8);
 
 /// An alarm that misses even this far ahead may never wait, so the setter turns after all.
 const HOPELESS_BACKOFF: Duration = Duration::from_millis(50);
+
+/// How far past the time that it was set to a ring may turn, in nanoseconds. It is a tick of tokio's.
+const REACH_OF_A_RING: u64 = 1_000_000;
 
 /// How often an alarm may ring early from inside `poll_until` before it is backed up.
 const EARLY_RINGS_ALLOWED: u8 = 2;
@@ -68,6 +71,8 @@ pub(super) struct AlarmSlot {
     alarm: Mutex<Option<Box<dyn Alarm>>>,
     /// Rings in place of an alarm that can't be trusted to.
     backup: Mutex<Option<FallbackAlarm>>,
+    /// The tick that it was last set to.
+    set_to: AtomicU64,
     /// `Some` while there is a setter.
     notes: Mutex<Option<Notes>>,
     ringer: Waker,
@@ -101,6 +106,7 @@ impl AlarmSlot {
             is_set: false.into(),
             alarm: Mutex::new(alarm),
             backup: Mutex::new(None),
+            set_to: AtomicU64::new(0),
             notes: Mutex::new(None),
             ringer: Arc::new(Ringer(engine)).into(),
         }
@@ -150,6 +156,16 @@ impl AlarmSlot {
         });
     }
 
+    /// After a stall a runtime fires its overdue timers in order, and ours may be the first. To turn
+    /// all the way then would expire blocks whose bodies wait for the runtime's next few. So a late
+    /// ring turns only as far as it was set, and another ring catches up.
+    fn latest_to_fire(&self, engine: &Engine) -> u64 {
+        match engine.is_on_system_clock() {
+            true => self.set_to.load(Relaxed).saturating_add(REACH_OF_A_RING),
+            false => NEVER,
+        }
+    }
+
     fn try_set(&self, engine: &Engine, backoff: Duration, needs_backup: bool) -> Outcome {
         match &mut *self.notes.lock() {
             Some(notes) => {
@@ -193,6 +209,7 @@ impl AlarmSlot {
             return Some((planned, Poll::Ready(())));
         }
         let when = planned.clamp(now + backoff, now + LONGEST_WAIT);
+        self.set_to.store(when.as_nanos(), Relaxed);
         let cx = &mut Context::from_waker(&self.ringer);
         if needs_backup {
             let backup = FallbackAlarm::new(RetiredClock::new(Some(now), None));
@@ -230,7 +247,7 @@ impl Wake for Ringer {
         }
         // The runtime has this thread, so no task is keeping it.
         streak::end();
-        engine.turn();
+        engine.turn_until(engine.alarm.latest_to_fire(&engine));
         engine.alarm.set_after_turn(&engine);
     }
 }

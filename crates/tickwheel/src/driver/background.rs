@@ -29,7 +29,7 @@ thread_local! {
 }
 
 #[inline]
-pub(super) fn timer() -> &'static Timer {
+pub(crate) fn timer() -> &'static Timer {
     &DRIVER.timers[0]
 }
 

@@ -232,7 +232,13 @@ impl Engine {
 
     /// Wakes what is due, and returns when to turn next.
     pub fn turn(&self) -> Option<Instant> {
-        let now = self.now().as_nanos();
+        self.turn_until(NEVER)
+    }
+
+    /// A [`turn`](Self::turn) that leaves what is due after the tick `latest` for the next.
+    pub(super) fn turn_until(&self, latest: u64) -> Option<Instant> {
+        let reading = self.now().as_nanos();
+        let now = reading.min(latest);
         self.turned.fetch_max(now, Relaxed);
         self.calm_after.fetch_max(now, Relaxed);
         let mut room = std::mem::take(&mut *self.room.lock());
@@ -242,7 +248,7 @@ impl Engine {
             let next = due.load(Relaxed);
             if next <= now || next < earliest {
                 match self.shard(index) {
-                    Some(shard) => shard.fire(now, &mut room),
+                    Some(shard) => shard.fire(now, reading, &mut room),
                     None => due.store(NEVER, Relaxed),
                 }
                 earliest = earliest.min(due.load(Relaxed));

@@ -13,7 +13,7 @@ mod append_only;
     all(feature = "web", target_family = "wasm", target_os = "unknown"),
     path = "web.rs"
 )]
-mod background;
+pub(crate) mod background;
 mod clock;
 mod coop;
 mod engine;

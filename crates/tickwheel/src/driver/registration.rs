@@ -90,6 +90,22 @@ impl Registration {
         }
     }
 
+    /// For a waiter whose deadline `when` is due: whether it should yield first. If so, it has been
+    /// woken, and the next call returns false.
+    ///
+    /// One turn may pass both the time that was armed and a later deadline. It then wakes this waiter
+    /// ahead of those that were due in between, and the body may be waiting for one of them.
+    pub fn yield_if_woken_early(&self, timer: &Timer, when: u64, waker: &Waker) -> bool {
+        let engine = timer.engine();
+        let was_early = (1..when).contains(&self.armed_at()) && when <= engine.turned();
+        let yields = was_early && engine.turns_promptly();
+        if yields {
+            self.cancel(timer);
+            waker.wake_by_ref();
+        }
+        yields
+    }
+
     /// Is ready, with nothing left armed, once the clock has reached `when`.
     #[inline]
     pub fn poll_by_clock(&self, timer: &Timer, when: u64, waker: &Waker) -> Poll<()> {

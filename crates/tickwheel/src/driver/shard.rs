@@ -108,8 +108,8 @@ impl Shard {
     }
 
     /// Wakes what is due by `now`: earliest first, and equal deadlines in the order they were armed.
-    /// `found` is room to work in, and is left empty.
-    pub fn fire(&self, now: u64, found: &mut Vec<Found>) {
+    /// Lateness is counted to `reading`. `found` is room to work in, and is left empty.
+    pub fn fire(&self, now: u64, reading: u64, found: &mut Vec<Found>) {
         loop {
             let held_back = found.len();
             found.reserve(BATCH);
@@ -121,7 +121,7 @@ impl Shard {
                 true => found.len(),
                 false => last_ties.unwrap_or(0),
             };
-            self.wake(now, &mut found[..settled]);
+            self.wake(reading, &mut found[..settled]);
             found.drain(..settled);
             if is_complete {
                 return;
@@ -149,7 +149,7 @@ impl Shard {
         is_complete
     }
 
-    fn wake(&self, now: u64, found: &mut [Found]) {
+    fn wake(&self, reading: u64, found: &mut [Found]) {
         let Some(&first) = found.first() else {
             return;
         };
@@ -163,7 +163,7 @@ impl Shard {
             drop(wheel);
             let wakers = &mut wakers[..batch.len()];
             let count = wakers.iter().flatten().count();
-            self.engine.tally.note_wakes(count, now - first.when);
+            self.engine.tally.note_wakes(count, reading - first.when);
             wake_all(wakers.iter_mut().filter_map(Option::take));
         }
     }

@@ -13,7 +13,7 @@ use crate::time::{Instant, system};
 static DRIVER: LazyLock<Driver> = LazyLock::new(|| Driver::with_alarm(SystemClock, WebAlarm));
 
 #[inline]
-pub(super) fn timer() -> &'static Timer {
+pub(crate) fn timer() -> &'static Timer {
     &DRIVER.timers[0]
 }
 

@@ -148,3 +148,12 @@ fn a_nested_block_on_with_no_budget_ends() {
     });
     assert_eq!(outcomes, (None, None));
 }
+
+#[test]
+fn a_shield_does_not_start_in_a_due_block_beside_a_greedy_sibling() {
+    as_task(&one_thread(), async {
+        let commit = tickwheel::shield(async { panic!("it started") });
+        let block = tickwheel::timeout(Duration::ZERO, commit);
+        select(Box::pin(greedy()), Box::pin(block)).await;
+    });
+}

@@ -3,6 +3,8 @@
 
 mod coop_budget;
 mod last_timeout;
+mod nested_runtimes;
+mod order;
 mod stalls;
 
 use std::time::Duration;

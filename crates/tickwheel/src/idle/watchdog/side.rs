@@ -88,7 +88,10 @@ impl Side {
             return Poll::Pending;
         }
 
-        if wait.coop.should_yield(terms.had_coop_budget, waker) {
+        let due = window_end.min(total);
+        if self.registration.yield_if_woken_early(timer, due, waker)
+            || wait.coop.should_yield(terms.had_coop_budget, waker)
+        {
             return Poll::Pending;
         }
         ready!(self.pace.poll_report(Some(timer), waker));
