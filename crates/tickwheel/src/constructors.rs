@@ -18,9 +18,10 @@ impl Timer {
     /// The timer that the free functions use. It is the first of these that exists:
     ///
     /// 1. that of the innermost [`with_current`](Self::with_current), [`enter`](Self::enter) or block;
-    /// 2. tokio's, if `tickwheel-tokio` is installed and this thread is in a runtime;
-    /// 3. that of the first other adapter installed;
-    /// 4. the [background](Self::background) one.
+    /// 2. this thread's [`driver::local`](crate::driver::local);
+    /// 3. tokio's, if `tickwheel-tokio` is installed and this thread is in a runtime;
+    /// 4. that of the first other adapter installed;
+    /// 5. the [background](Self::background) one.
     #[inline]
     pub fn current() -> Timer {
         stack::timer()
