@@ -58,10 +58,11 @@ impl Block {
     }
 
     /// A block that is on the heap from the start.
-    #[inline]
+    #[inline(always)]
     pub fn shared(timer: Timer, when: u64, origin: Origin, kind: Kind) -> Block {
+        let state = Some(BlockState::new(Some(timer), when, kind)).into();
         let mut block = Block::new(None, when, origin);
-        block.state = Some(BlockState::new(Some(timer), when, kind)).into();
+        block.state = state;
         block
     }
 

@@ -212,7 +212,7 @@ impl BlockState {
     }
 
     /// What is due, now that the body waits. If nothing is, `waker` is armed.
-    #[inline(always)]
+    #[inline]
     pub(super) fn poll_due(&self, patience: &mut Patience, waker: &Waker) -> Option<Due> {
         match &self.kind {
             Kind::Child(wait) => return wait.poll(waker).map(|_| Due::Budget),
@@ -270,6 +270,10 @@ impl BlockState {
             RescheduleError::Expired => EXPIRED,
             RescheduleError::Finished => FINISHED,
         };
+        if let Kind::Child(_) = self.kind {
+            // It has no deadline, and no handle to race with.
+            return self.when.store(mark, Relaxed);
+        }
         let _ = self.when.fetch_update(AcqRel, Acquire, |when| {
             self.last.store(when, Relaxed);
             Some(mark)
