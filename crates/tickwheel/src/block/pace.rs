@@ -19,14 +19,14 @@ pub(crate) enum Pace {
 
 impl Pace {
     /// Is ready if a deadline that has come may be reported in this poll. If not, the task has been
-    /// woken, and the next poll may. A `timer` of `None` is one on the system clock.
+    /// woken. A `timer` of `None` is one on the system clock.
     pub fn poll_report(&mut self, timer: Option<&Timer>, waker: &Waker) -> Poll<()> {
         match std::mem::take(self) {
             Pace::Waited => {
                 streak::note_wait();
                 return Poll::Ready(());
             }
-            Pace::Yielded => streak::end(),
+            Pace::Yielded => streak::note_return(),
             Pace::Ready => {}
         }
         // The waker of `now_or_never` has no data, and no task behind it to poll again.

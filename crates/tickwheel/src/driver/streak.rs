@@ -22,8 +22,14 @@ const FEWEST_READY: u8 = 2;
 /// There has to be an end, as the refused may all be dropped and never polled again.
 const MOST_REFUSALS: u8 = 32;
 
+/// A `FuturesUnordered` with idle children answers one refusal by polling again, and yields only at a
+/// second. So every so many streaks are refused twice.
+const STREAKS_FOR_A_DOUBLE_REFUSAL: u8 = 4;
+
 #[derive(Clone, Copy)]
 struct Streak {
+    /// How many streaks have been broken since the thread was last seen to be given back.
+    number: u8,
     ready: u8,
     refusals: u8,
     stretch: Option<Stretch>,
@@ -38,6 +44,7 @@ struct Stretch {
 }
 
 const NONE: Streak = Streak {
+    number: 0,
     ready: 0,
     refusals: 0,
     stretch: None,
@@ -73,6 +80,15 @@ pub(crate) fn extend(timer: Option<&Timer>, waker: &Waker) -> bool {
     }
     STREAK.with(|current| current.set(streak));
     !is_too_long
+}
+
+/// Notes that what was refused has been polled again, which is the best sign of a yield that there is.
+pub(crate) fn note_return() {
+    let streak = STREAK.with(Cell::get);
+    let number = (streak.number + 1) % STREAKS_FOR_A_DOUBLE_REFUSAL;
+    if number != 0 || streak.refusals != 1 {
+        STREAK.with(|current| current.set(Streak { number, ..NONE }));
+    }
 }
 
 /// Notes that a wait has ended, so the time since the last ready deadline was probably not work.

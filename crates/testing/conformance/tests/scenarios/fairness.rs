@@ -16,6 +16,7 @@ on_every_executor![
     a_loop_of_zero_sleeps_lets_its_block_expire,
     every_kind_of_ready_deadline_yields_within_128,
     ready_branches_of_a_select_yield_together,
+    ready_children_beside_an_idle_one_yield_through_futures_unordered,
     a_sleep_that_is_refused_and_dropped_does_not_starve_its_successors,
     a_backlog_costs_no_yield,
     what_was_waited_for_costs_no_yield,
@@ -125,6 +126,16 @@ async fn every_kind_of_ready_deadline_yields_within_128(t: &Run) {
 
 async fn ready_branches_of_a_select_yield_together(_: &Run) {
     assert!(run_by_hand(async || drop(select(sleep(ZERO), sleep(ZERO)).await)) <= 128);
+}
+
+async fn ready_children_beside_an_idle_one_yield_through_futures_unordered(_: &Run) {
+    let idle = [(); 3].map(|()| tickwheel::sleep_until(None));
+    let mut children = stream::FuturesUnordered::from_iter(idle);
+    let longest = run_by_hand(async || {
+        children.push(sleep(ZERO));
+        children.next().await;
+    });
+    assert!(longest <= 4 * 128, "{longest}");
 }
 
 async fn a_sleep_that_is_refused_and_dropped_does_not_starve_its_successors(_: &Run) {
