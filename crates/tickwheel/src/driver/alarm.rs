@@ -117,6 +117,12 @@ impl AlarmSlot {
         self.wants_disarming.load(Relaxed)
     }
 
+    /// For an alarm that declined to be disarmed only until its next ring.
+    #[cfg(all(feature = "web", target_family = "wasm", target_os = "unknown"))]
+    pub fn resume_disarming(&self) {
+        self.wants_disarming.store(true, Relaxed);
+    }
+
     /// Once this returns, the old alarm is gone and no thread is using it.
     pub fn replace(&self, alarm: Box<dyn Alarm>) {
         let old = self.alarm.lock().replace(alarm);

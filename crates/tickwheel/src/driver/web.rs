@@ -1,13 +1,16 @@
 //! The default timer in a browser or node: one `setTimeout` in place of the background thread.
+//!
+//! A call of `setTimeout` costs many times what a deadline does, and an early ring does no harm. So a
+//! pending one is cleared only to make way for an earlier one.
 
 use std::cell::RefCell;
 use std::sync::LazyLock;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use wasm_bindgen::prelude::{Closure, wasm_bindgen};
+use wasm_bindgen::prelude::{Closure, JsValue, wasm_bindgen};
 
-use super::{Alarm, Driver, SystemClock, Timer};
+use super::{Alarm, Driver, SystemClock, Timer, streak};
 use crate::time::{Instant, system};
 
 static DRIVER: LazyLock<Driver> = LazyLock::new(|| Driver::with_alarm(SystemClock, WebAlarm));
@@ -19,71 +22,70 @@ pub(crate) fn timer() -> &'static Timer {
 
 #[wasm_bindgen]
 extern "C" {
-    /// A number in a browser. In node it is an object, which alone has the methods below.
-    type Handle;
-
     #[wasm_bindgen(js_name = setTimeout)]
-    fn set_timeout(callback: &Closure<dyn Fn()>, millis: i32) -> Handle;
+    fn set_timeout(callback: &Closure<dyn Fn()>, millis: i32) -> JsValue;
 
     #[wasm_bindgen(js_name = clearTimeout)]
-    fn clear_timeout(handle: &Handle);
+    fn clear_timeout(handle: &JsValue);
 
-    #[wasm_bindgen(method, js_name = "ref")]
-    fn keep_node_alive(this: &Handle);
-
-    #[wasm_bindgen(method, js_name = unref)]
-    fn let_node_exit(this: &Handle);
+    /// Only node has it.
+    #[wasm_bindgen(js_name = setImmediate)]
+    fn set_immediate(callback: &Closure<dyn Fn()>);
 }
 
 // JavaScript's values aren't `Send`, as an alarm must be.
 thread_local! {
     static PENDING: RefCell<Option<PendingTimeout>> = const { RefCell::new(None) };
-    static ON_TIMEOUT: Closure<dyn Fn()> = Closure::new(|| {
-        if let Some(pending) = PENDING.take() {
-            pending.ringer.wake();
-        }
-    });
+    static ON_TIMEOUT: Closure<dyn Fn()> = Closure::new(on_timeout);
+    static TURN: Closure<dyn Fn()> = Closure::new(turn);
 }
 
 struct PendingTimeout {
-    handle: Handle,
-    is_in_node: bool,
+    handle: JsValue,
     when: Instant,
-    ringer: Waker,
 }
 
 impl PendingTimeout {
-    fn set(when: Instant, ringer: Waker) -> PendingTimeout {
-        let millis = (when - system::now()).as_nanos().div_ceil(1_000_000);
-        let handle = ON_TIMEOUT.with(|callback| set_timeout(callback, millis as i32));
-        PendingTimeout {
-            is_in_node: handle.is_object(),
-            handle,
-            when,
-            ringer,
-        }
+    /// A browser's handle is a number.
+    fn is_in_node(&self) -> bool {
+        self.handle.is_object()
     }
 }
 
-/// A new `setTimeout` is costly, and an early ring does no harm. So a pending one is cleared only to
-/// make way for an earlier one.
+fn ring_by(when: Instant) {
+    PENDING.with_borrow_mut(|pending| {
+        if let Some(too_late) = pending.take_if(|pending| when < pending.when) {
+            clear_timeout(&too_late.handle);
+        }
+        pending.get_or_insert_with(|| {
+            let millis = (when - system::now()).as_nanos().div_ceil(1_000_000);
+            let handle = ON_TIMEOUT.with(|callback| set_timeout(callback, millis as i32));
+            PendingTimeout { handle, when }
+        });
+    });
+}
+
+fn on_timeout() {
+    if !PENDING.take().is_some_and(|rung| rung.is_in_node()) {
+        return turn();
+    }
+    timer().engine().alarm.resume_disarming();
+    // node runs its timers before it looks at its I/O, and its immediates after.
+    TURN.with(set_immediate);
+}
+
+fn turn() {
+    // The event loop has this thread, so no task is keeping it.
+    streak::end();
+    _ = DRIVER.turn();
+}
+
+/// It turns the driver itself, and so needs no waker.
 struct WebAlarm;
 
 impl Alarm for WebAlarm {
-    fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        PENDING.with_borrow_mut(|slot| match slot {
-            Some(pending) if pending.when <= when => {
-                if pending.is_in_node {
-                    pending.handle.keep_node_alive();
-                }
-            }
-            _ => {
-                if let Some(too_late) = slot.take() {
-                    clear_timeout(&too_late.handle);
-                }
-                *slot = Some(PendingTimeout::set(when, cx.waker().clone()));
-            }
-        });
+    fn poll_until(&mut self, when: Instant, _: &mut Context<'_>) -> Poll<()> {
+        ring_by(when);
         Poll::Pending
     }
 
@@ -92,15 +94,15 @@ impl Alarm for WebAlarm {
         Duration::from_millis(i32::MAX as u64)
     }
 
+    /// A pending timeout keeps node alive. To clear it would cost a loop of timeouts a `setTimeout`
+    /// each, so it is brought forward, and the turn that follows finds out if another is needed.
     fn disarm(&mut self) -> bool {
-        PENDING.with_borrow(|slot| match slot {
-            Some(pending) if pending.is_in_node => {
-                pending.handle.let_node_exit();
-                true
-            }
+        match PENDING.with_borrow(|pending| pending.as_ref().map(PendingTimeout::is_in_node)) {
+            None => return true,
+            Some(true) => ring_by(system::now()),
             // A page or a worker doesn't end when it runs out of timeouts.
-            Some(_) => false,
-            None => true,
-        })
+            Some(false) => {}
+        }
+        false
     }
 }

@@ -42,8 +42,22 @@ fn nanos_since_anchor() -> u64 {
 #[cfg(all(feature = "web", target_family = "wasm", target_os = "unknown"))]
 #[inline]
 fn nanos_since_anchor() -> u64 {
-    static ANCHOR: LazyLock<web_time::Instant> = LazyLock::new(web_time::Instant::now);
-    ANCHOR.elapsed().as_nanos() as u64
+    use wasm_bindgen::prelude::wasm_bindgen;
+
+    #[wasm_bindgen]
+    extern "C" {
+        type Performance;
+
+        #[wasm_bindgen(thread_local_v2, js_name = performance)]
+        static PERFORMANCE: Performance;
+
+        #[wasm_bindgen(method, js_name = now)]
+        fn millis(this: &Performance) -> f64;
+    }
+
+    // The whole milliseconds are kept apart, as an `f64` holds only 104 days of nanoseconds.
+    let millis = PERFORMANCE.with(Performance::millis);
+    millis as u64 * 1_000_000 + (millis.fract() * 1e6) as u64
 }
 
 #[cfg(tickwheel_loom)]
