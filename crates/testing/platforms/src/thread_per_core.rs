@@ -7,14 +7,21 @@ use futures::future::BoxFuture;
 use tickwheel::Timer;
 use tickwheel::driver::{self, SystemClock};
 
-/// Makes a test for each scenario named, which runs it on both runtimes.
+/// Makes a test on each runtime for each scenario named.
 #[macro_export]
 macro_rules! on_every_executor {
     ($($scenario:ident),+ $(,)?) => {$(
         mod $scenario {
+            const SCENARIO: $crate::Scenario = |t| Box::pin(super::$scenario(t));
+
             #[test]
-            fn real_clocks() {
-                $crate::on_real_clocks(&$crate::Executor::REAL, |t| Box::pin(super::$scenario(t)));
+            fn monoio() {
+                $crate::on_real_clocks(&[$crate::Executor::Monoio], SCENARIO);
+            }
+
+            #[test]
+            fn compio() {
+                $crate::on_real_clocks(&[$crate::Executor::Compio], SCENARIO);
             }
         }
     )+};
@@ -66,8 +73,7 @@ impl Executor {
     }
 }
 
-/// Whether tickwheel's background thread is running in this process.
-pub fn has_timer_thread() -> bool {
+fn has_timer_thread() -> bool {
     let threads = fs::read_dir("/proc/self/task").unwrap().flatten();
     let mut names = threads.flat_map(|thread| fs::read_to_string(thread.path().join("comm")));
     names.any(|name| name.trim() == "tickwheel")

@@ -9,10 +9,12 @@ mod scenarios {
     mod deadlines;
     mod delay_queue;
     mod extremes;
+    mod fairness;
     mod idle_scope;
     mod idle_stream;
     mod interval;
     mod nesting;
+    mod scale;
     mod shield;
     mod sleeps;
     mod suspend;
