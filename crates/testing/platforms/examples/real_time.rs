@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 use futures::{StreamExt, stream};
+use gloo_timers::future::TimeoutFuture;
 use tickwheel::{ElapsedKind, Timer, idle, interval, scope, sleep, timeout};
 use wasm_bindgen::prelude::wasm_bindgen;
 use wasm_bindgen_futures::JsFuture;
@@ -13,6 +14,7 @@ use web_time::Instant;
 
 const HOUR: Duration = Duration::from_secs(3_600);
 const STEP: Duration = Duration::from_millis(20);
+const LIMIT: Duration = Duration::from_millis(500);
 
 /// web-time rounds the host's readings in a way of its own.
 const ROUNDING: Duration = Duration::from_nanos(2);
@@ -29,6 +31,7 @@ pub async fn run() -> String {
     a_stream_that_falls_silent_is_cut_off().await;
     a_spawned_task_ends_with_its_budget().await;
     a_stall_is_not_blamed_on_a_message_that_came_in_time().await;
+    a_stall_is_not_blamed_on_a_native_timeout_that_was_due_first().await;
 
     // node must now exit, though the last `setTimeout` was for an hour.
     let mut block = timeout(HOUR, pending::<()>());
@@ -84,11 +87,20 @@ async fn a_stall_is_not_blamed_on_a_message_that_came_in_time() {
         port1.onmessage = () => resolve(port1.close());
         port2.postMessage(0);
     })";
-    const LIMIT: Duration = Duration::from_millis(500);
     // From among node's timers, where the next to come due would run before any I/O.
-    gloo_timers::future::TimeoutFuture::new(1).await;
+    TimeoutFuture::new(1).await;
     let message = js_sys::Promise::from(js_sys::eval(SEND).unwrap());
-    let mut block = timeout(LIMIT, JsFuture::from(message));
+    assert_finishes_after_a_stall(JsFuture::from(message)).await;
+}
+
+async fn a_stall_is_not_blamed_on_a_native_timeout_that_was_due_first() {
+    // This leaves our own `setTimeout` ahead of the body's.
+    _ = futures::poll!(sleep(STEP));
+    assert_finishes_after_a_stall(TimeoutFuture::new(2 * STEP.as_millis() as u32)).await;
+}
+
+async fn assert_finishes_after_a_stall(body: impl Future + Unpin) {
+    let mut block = timeout(LIMIT, body);
     assert!(futures::poll!(&mut block).is_pending());
     let start = Instant::now();
     while start.elapsed() < LIMIT + STEP {}

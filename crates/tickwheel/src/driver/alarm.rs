@@ -29,7 +29,7 @@ pub(super) const FIRST_BACKOFF: Duration = Duration::from_micros(8);
 const HOPELESS_BACKOFF: Duration = Duration::from_millis(50);
 
 /// How far past the time that it was set to a ring may turn, in nanoseconds. It is a tick of tokio's.
-const REACH_OF_A_RING: u64 = 1_000_000;
+pub(super) const REACH_OF_A_RING: u64 = 1_000_000;
 
 /// How often an alarm may ring early from inside `poll_until` before it is backed up.
 const EARLY_RINGS_ALLOWED: u8 = 2;
@@ -215,15 +215,16 @@ impl AlarmSlot {
             return Some((planned, Poll::Ready(())));
         }
         let when = planned.clamp(now + backoff, now + LONGEST_WAIT);
-        self.set_to.store(when.as_nanos(), Relaxed);
         let cx = &mut Context::from_waker(&self.ringer);
         if needs_backup {
+            self.set_to.store(when.as_nanos(), Relaxed);
             let backup = FallbackAlarm::new(RetiredClock::new(Some(now), None));
             return Some((when, self.backup.lock().insert(backup).poll_until(when, cx)));
         }
         let mut alarm = self.alarm.lock();
         let alarm = alarm.as_mut()?;
         let when = when.min(now + alarm.longest_wait());
+        self.set_to.store(when.as_nanos(), Relaxed);
         self.is_set.store(true, Relaxed);
         Some((when, alarm.poll_until(when, cx)))
     }

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use wasm_bindgen::prelude::{Closure, JsValue, wasm_bindgen};
 
+use super::alarm::REACH_OF_A_RING;
 use super::{Alarm, Driver, SystemClock, Timer, streak};
-use crate::time::{Instant, system};
+use crate::time::{Instant, NEVER, system};
 
 static DRIVER: LazyLock<Driver> = LazyLock::new(|| Driver::with_alarm(SystemClock, WebAlarm));
 
@@ -37,7 +38,7 @@ extern "C" {
 thread_local! {
     static PENDING: RefCell<Option<PendingTimeout>> = const { RefCell::new(None) };
     static ON_TIMEOUT: Closure<dyn Fn()> = Closure::new(on_timeout);
-    static TURN: Closure<dyn Fn()> = Closure::new(turn);
+    static TURN: Closure<dyn Fn()> = Closure::new(|| turn_until(NEVER));
 }
 
 struct PendingTimeout {
@@ -66,18 +67,24 @@ fn ring_by(when: Instant) {
 }
 
 fn on_timeout() {
-    if !PENDING.take().is_some_and(|rung| rung.is_in_node()) {
-        return turn();
+    match PENDING.take() {
+        // node runs its timers before it looks at its I/O, and its immediates after.
+        Some(rung) if rung.is_in_node() => {
+            timer().engine().alarm.resume_disarming();
+            TURN.with(set_immediate);
+        }
+        // After a stall, a body may wait for one of the browser's timeouts that come after this one.
+        Some(rung) => turn_until(rung.when.as_nanos() + REACH_OF_A_RING),
+        None => {}
     }
-    timer().engine().alarm.resume_disarming();
-    // node runs its timers before it looks at its I/O, and its immediates after.
-    TURN.with(set_immediate);
 }
 
-fn turn() {
+fn turn_until(latest: u64) {
     // The event loop has this thread, so no task is keeping it.
     streak::end();
-    _ = DRIVER.turn();
+    let engine = timer().engine();
+    engine.turn_until(latest);
+    engine.alarm.set_after_turn(engine);
 }
 
 /// It turns the driver itself, and so needs no waker.
