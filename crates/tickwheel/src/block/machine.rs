@@ -235,7 +235,12 @@ impl Block {
             let Some(Some(state)) = self.state.get_mut() else {
                 unreachable!("a block has its state back before it waits");
             };
-            let Some(due) = state.poll_due(&mut self.patience, waker) else {
+            // A block that has been giving way wakes itself in any case, so it needn't be armed.
+            let due = match self.respite.is_giving_way() {
+                true => state.due_by_clock(),
+                false => state.poll_due(&mut self.patience, waker),
+            };
+            let Some(due) = due else {
                 self.respite.wait(state.timer(), waker);
                 return Poll::Pending;
             };

@@ -62,7 +62,7 @@ impl Respite {
         if let Mode::Sampled { had_coop_budget } = &mut self.mode {
             *had_coop_budget = driver::has_coop_budget();
         }
-        self.mode != Mode::GivingWay
+        !self.is_giving_way()
     }
 
     #[cold]
@@ -93,10 +93,15 @@ impl Respite {
             || self.pace.poll_report(timer, waker).is_pending()
     }
 
+    #[inline]
+    pub fn is_giving_way(&self) -> bool {
+        matches!(self.mode, Mode::GivingWay)
+    }
+
     /// Notes that the block is not due.
     #[inline]
     pub fn wait(&mut self, timer: &Timer, waker: &Waker) {
-        if matches!(self.mode, Mode::GivingWay) {
+        if self.is_giving_way() {
             // The deadline has moved, and the body is owed the poll that it was denied.
             waker.wake_by_ref();
         }
