@@ -18,7 +18,7 @@ const TASKS: usize = 4;
 const BATCH: u32 = 128;
 const MEMORY_SAMPLES: u32 = 10;
 
-/// Wheels double their room as deadlines drift between them, so memory is not exactly level.
+/// Wheels open and close pages as deadlines drift between them, so memory is not exactly level.
 const MOST_GROWTH: f64 = 1.1;
 const SLACK_BYTES: f64 = 1e6;
 

@@ -1,6 +1,7 @@
 //! The soak. `docs/guarantees.md` says what it checks.
 
 mod churn;
+mod clients;
 mod heap;
 mod runtimes;
 mod scale;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 
 use churn::Load;
+use clients::Clients;
 use runtimes::Runtime;
 
 /// Keeps deadlines moving on each runtime, and then compares the cost of a timer at two sizes.
@@ -66,9 +68,15 @@ fn main() -> ExitCode {
             "{runtime}: {} deadlines for {:?}",
             load.timers, load.duration
         );
-        let report = runtime.run(|timer, spawn| churn::run(&load, timer, spawn));
-        println!("{report}");
-        failures.extend(report.failure().map(|why| format!("{runtime}: {why}")));
+        let (requests, report) = runtime.run(|timer, spawn| {
+            let explicit = (!runtime.is_found_by_free_functions()).then_some(&timer);
+            let clients = Clients::start(explicit, spawn, load.seed, load.grace);
+            let report = churn::run(&load, timer, spawn);
+            (clients.stop(load.grace), report)
+        });
+        println!("{requests}\n{report}");
+        let whys = report.failure().into_iter().chain(requests.failure());
+        failures.extend(whys.map(|why| format!("{runtime}: {why}")));
     }
     let comparison = scale::compare(load.timers, load.seed);
     println!("{comparison}");

@@ -18,6 +18,11 @@ pub enum Runtime {
 }
 
 impl Runtime {
+    /// smol's adapter is not installed, as it would take the place of the background timer.
+    pub fn is_found_by_free_functions(self) -> bool {
+        !matches!(self, Runtime::Smol | Runtime::AsyncStd)
+    }
+
     /// Calls `soak` on this thread, while the runtime runs on others.
     pub fn run<R>(self, soak: impl FnOnce(Timer, Spawn) -> R) -> R {
         match self {
@@ -37,6 +42,7 @@ pub fn on_its_own_thread(task: BoxFuture<'static, ()>) {
 }
 
 fn on_tokio<R>(mut builder: Builder, soak: impl FnOnce(Timer, Spawn) -> R) -> R {
+    tickwheel_tokio::install();
     let runtime = builder.enable_time().build().expect("tokio starts");
     let timer = runtime.block_on(async { tickwheel_tokio::timer() });
     thread::scope(|scope| {

@@ -115,9 +115,6 @@ impl fmt::Display for Comparison {
             )?;
         }
         let (memory, time) = (self.ratio(|cost| cost.bytes), self.ratio(Cost::nanos));
-        write!(
-            f,
-            "  ratio: memory {memory:.2}x, time {time:.2}x (aim: {MOST_RATIO}x at most)"
-        )
+        write!(f, "  ratio: memory {memory:.2}x, time {time:.2}x")
     }
 }
