@@ -1,7 +1,7 @@
 //! A library written once against `tickwheel-traits`, and checks that run on any timer.
 //!
-//! The same code runs on tokio, in virtual time and in the firmware. To add a host, await
-//! [`check_all`] there.
+//! The same code runs on tokio, in virtual time, on the web and in the firmware. To add a host,
+//! await [`check_all`] there.
 #![no_std]
 #![forbid(unsafe_code)]
 
