@@ -122,7 +122,8 @@ async fn measure<C: Contender>(work: Work) -> f64 {
     nanos / f64::from(OPERATIONS)
 }
 
-/// A table of medians. The contenders take turns within each round.
+/// A table of each contender's fastest round. A busy machine interrupts the longer rounds more often,
+/// so medians would flatter tickwheel.
 #[wasm_bindgen]
 pub async fn run() -> String {
     use Work::*;
@@ -139,10 +140,8 @@ pub async fn run() -> String {
             samples[1].push(measure::<Gloo>(work).await);
             samples[2].push(measure::<FuturesTimer>(work).await);
         }
-        let [ours, gloo, futures_timer] = samples.map(|mut nanos| {
-            nanos.sort_by(f64::total_cmp);
-            nanos[ROUNDS / 2]
-        });
+        let [ours, gloo, futures_timer] =
+            samples.map(|nanos| nanos.into_iter().fold(f64::MAX, f64::min));
         let ratio = gloo.min(futures_timer) / ours;
         table +=
             &format!("\n| {work:?} | {ours:.0} | {gloo:.0} | {futures_timer:.0} | {ratio:.1}x |");
