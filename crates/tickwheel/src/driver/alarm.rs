@@ -162,14 +162,20 @@ impl AlarmSlot {
         });
     }
 
+    pub fn note_setting(&self, when: Instant) {
+        self.set_to.store(when.as_nanos(), Relaxed);
+    }
+
     /// After a stall a runtime fires its overdue timers in order, and ours may be the first. To turn
     /// all the way then would expire blocks whose bodies wait for the runtime's next few. So a late
     /// ring turns only as far as it was set, and another ring catches up.
-    fn latest_to_fire(&self, engine: &Engine) -> u64 {
-        match engine.is_on_system_clock() {
+    pub fn turn_for_ring(&self, engine: &Engine) {
+        // The runtime has this thread, so no task is keeping it.
+        streak::end();
+        engine.turn_until(match engine.is_on_system_clock() {
             true => self.set_to.load(Relaxed).saturating_add(REACH_OF_A_RING),
             false => NEVER,
-        }
+        });
     }
 
     fn try_set(&self, engine: &Engine, backoff: Duration, needs_backup: bool) -> Outcome {
@@ -217,14 +223,14 @@ impl AlarmSlot {
         let when = planned.clamp(now + backoff, now + LONGEST_WAIT);
         let cx = &mut Context::from_waker(&self.ringer);
         if needs_backup {
-            self.set_to.store(when.as_nanos(), Relaxed);
+            self.note_setting(when);
             let backup = FallbackAlarm::new(RetiredClock::new(Some(now), None));
             return Some((when, self.backup.lock().insert(backup).poll_until(when, cx)));
         }
         let mut alarm = self.alarm.lock();
         let alarm = alarm.as_mut()?;
         let when = when.min(now + alarm.longest_wait());
-        self.set_to.store(when.as_nanos(), Relaxed);
+        self.note_setting(when);
         self.is_set.store(true, Relaxed);
         Some((when, alarm.poll_until(when, cx)))
     }
@@ -252,9 +258,7 @@ impl Wake for Ringer {
             }
             _ => {}
         }
-        // The runtime has this thread, so no task is keeping it.
-        streak::end();
-        engine.turn_until(engine.alarm.latest_to_fire(&engine));
+        engine.alarm.turn_for_ring(&engine);
         engine.alarm.set_after_turn(&engine);
     }
 }

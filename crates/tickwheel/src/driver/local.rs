@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::alarm::{FIRST_BACKOFF, LONGEST_WAIT};
 use super::install::InstalledHere;
-use super::{Clock, Driver, Engine, Timer, Turner, streak};
+use super::{Clock, Driver, Engine, Timer, Turner};
 use crate::time::Instant;
 
 /// A timer that runs on a runtime's own sleep function, and the future to spawn for it on this thread.
@@ -100,8 +100,9 @@ impl<S: FnMut(Instant) -> F, F: Future> Future for LocalDriver<S, F> {
             return Poll::Pending;
         }
         *this.planned = planned;
-        let sleep = (this.sleep_until)(end_of_sleep(engine, planned));
-        this.sleep.set(Some(sleep));
+        let when = end_of_sleep(engine, planned);
+        engine.alarm.note_setting(when);
+        this.sleep.set(Some((this.sleep_until)(when)));
         if !will_ring(this.sleep.as_mut()) {
             this.sleep.set(None);
             this.ringer.wake_by_ref();
@@ -156,9 +157,7 @@ struct Ringer {
 impl Wake for Ringer {
     fn wake(self: Arc<Self>) {
         if let Some(engine) = self.engine.upgrade() {
-            // The runtime has this thread, so no task is keeping it.
-            streak::end();
-            engine.turn();
+            engine.alarm.turn_for_ring(&engine);
             self.task.wake_by_ref();
         }
     }

@@ -207,3 +207,35 @@ fn a_sleep_that_outlives_the_driver_still_fires() {
     futures::executor::block_on(nap);
     assert!(runtime.timer.now() >= deadline);
 }
+
+#[test]
+fn a_late_ring_leaves_later_deadlines_to_the_next_so_the_runtime_s_own_timers_keep_their_place() {
+    let is_over = Rc::new(Cell::new(false));
+    let (bell, rings) = (Rc::new(Cell::new(None::<Waker>)), is_over.clone());
+    let set_bell = bell.clone();
+    let (timer, driver) = driver::local(SystemClock, move |_| {
+        let (bell, is_over) = (set_bell.clone(), rings.clone());
+        poll_fn(move |cx| {
+            bell.set(Some(cx.waker().clone()));
+            match is_over.take() {
+                true => std::task::Poll::Ready(()),
+                false => std::task::Poll::Pending,
+            }
+        })
+    });
+    let (mut task, start) = (Task::spawn(driver), timer.now());
+    let probes = [300, 600].map(|millis| Probe::at(&timer, start + ms(millis)));
+    task.settle();
+    // On a machine that stalled so long, the first sleep was set for after both.
+    let was_in_time = timer.now() < start + ms(590);
+    thread::sleep(ms(610));
+    let mut ring = || {
+        is_over.set(true);
+        bell.take().unwrap().wake();
+        task.settle();
+        probes.each_ref().map(|probe| probe.wakes().len())
+    };
+    if was_in_time {
+        assert_eq!([ring(), ring()], [[1, 0], [1, 1]]);
+    }
+}
