@@ -70,13 +70,13 @@ fn a_timeout_of_another_task_is_woken_itself() {
 #[test]
 fn a_timeout_that_takes_over_as_the_driver_retires_ends_at_its_own_time() {
     check(|rig| {
-        let heir = rig.heir();
+        let fallback = rig.fallback();
         let retire = |rig: &Rig| {
-            rig.retire_to(&heir);
-            heir
+            rig.retire_to(&fallback);
+            fallback
         };
-        let (heir, mut next) = rig.race(retire, |rig| one_after_another(rig, 10, 20));
-        assert_eq!(heir.run(&mut next), Some(20));
+        let (fallback, mut next) = rig.race(retire, |rig| one_after_another(rig, 10, 20));
+        assert_eq!(fallback.run(&mut next), Some(20));
     });
 }
 

@@ -73,10 +73,10 @@ fn a_displaced_waker_may_own_a_sleep_in_the_same_wheel() {
 #[test]
 fn a_waker_may_retire_the_driver_that_wakes_it() {
     check_on(&[Kind::Alarm], TWO_THREADS, |rig| {
-        let heir = rig.heir();
-        let (retiring, for_waker) = (rig.clone(), heir.clone());
+        let fallback = rig.fallback();
+        let (retiring, for_waker) = (rig.clone(), fallback.clone());
         let _trigger = at_ten(&rig, move || retiring.retire_to(&for_waker));
         let ((), mut sleep) = rig.race(|rig| rig.tick(10), |rig| rig.sleep(20));
-        assert_eq!(heir.run(&mut sleep), Some(20));
+        assert_eq!(fallback.run(&mut sleep), Some(20));
     });
 }

@@ -117,18 +117,18 @@ impl Rig {
     }
 
     /// Another driver, on a clock that reads differently unless both are the system's.
-    pub fn heir(&self) -> Rig {
+    pub fn fallback(&self) -> Rig {
         if let ModelClock::System = self.clock {
             return Rig::new(Kind::Adapter, self.order);
         }
-        let heir = Rig::new(Kind::Owner, self.order);
-        heir.set_clock(1000);
-        heir
+        let fallback = Rig::new(Kind::Owner, self.order);
+        fallback.set_clock(1000);
+        fallback
     }
 
-    pub fn retire_to(&self, heir: &Rig) {
+    pub fn retire_to(&self, fallback: &Rig) {
         let driver = self.driver.lock().unwrap().take().and_then(Arc::into_inner);
-        driver.unwrap().retire_to(heir.timer.clone());
+        driver.unwrap().retire_to(fallback.timer.clone());
     }
 
     /// A task that has yet to be polled.
