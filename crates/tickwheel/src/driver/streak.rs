@@ -24,7 +24,7 @@ const MOST_REFUSALS: u8 = 32;
 
 /// A `FuturesUnordered` with idle children answers one refusal by polling again, and yields only at a
 /// second. So every so many streaks are refused twice.
-const STREAKS_FOR_A_DOUBLE_REFUSAL: u8 = 4;
+const STREAKS_FOR_A_DOUBLE_REFUSAL: u8 = 16;
 
 #[derive(Clone, Copy)]
 struct Streak {

@@ -163,9 +163,11 @@ impl Pair {
     fn poll(&mut self) {
         let task = Task::default();
         let mut polled = task.poll(&mut self.queue.next());
-        // A queue whose values are always ready yields now and then.
-        if polled.is_pending() && task.wakes() > 0 {
-            polled = task.poll(&mut self.queue.next());
+        // A queue whose values are always ready yields now and then, twice in a row at most.
+        for yields in 0..2 {
+            if polled.is_pending() && task.wakes() > yields {
+                polled = task.poll(&mut self.queue.next());
+            }
         }
         let expired = match polled {
             Poll::Ready(expired) => Some(expired.unwrap()),
