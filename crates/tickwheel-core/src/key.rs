@@ -31,6 +31,7 @@ impl Key {
 
 /// The key's timer has expired or been removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct StaleKey;
 
 impl fmt::Display for StaleKey {

@@ -16,6 +16,7 @@ pub struct Expired<T> {
 
 /// A bounded pop used up its budget with work left to do. Call it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct OutOfBudget;
 
 impl fmt::Display for OutOfBudget {

@@ -3,6 +3,8 @@
 const fn is_format<T: defmt::Format>() {}
 
 const _: () = {
+    is_format::<tickwheel_core::OutOfBudget>();
+    is_format::<tickwheel_core::StaleKey>();
     is_format::<tickwheel_embedded::Elapsed>();
     is_format::<tickwheel_embedded::Full>();
     is_format::<tickwheel_embedded::RescheduleError>();
