@@ -8,6 +8,7 @@
 
 mod arming;
 mod budgets;
+mod disarming;
 mod ending;
 mod idle;
 mod last_timeout;

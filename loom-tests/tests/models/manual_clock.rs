@@ -33,3 +33,32 @@ fn block_on_sees_a_deadline_set_elsewhere_while_a_third_thread_advances() {
         assert!(outcome.is_err());
     });
 }
+
+#[test]
+fn an_answer_given_under_a_hold_comes_before_time_jumps() {
+    explore(PREEMPTIONS + 1, |order| {
+        let clock = ManualClock::new();
+        let (timer, hold) = (clock.timer(), clock.hold());
+        let (start, answer) = (timer.now(), timer.timeout(None, pending::<()>()));
+        let deadline = answer.deadline();
+        let give_answer = move || {
+            deadline.reschedule(start).unwrap();
+            drop(hold);
+        };
+        let limited = timer.timeout(secs(10), answer);
+        let (outcome, ()) = order.race(move || clock.block_on(limited), give_answer);
+        assert!(outcome.is_ok());
+        assert_eq!(timer.now(), start);
+    });
+}
+
+#[test]
+fn time_jumps_once_another_thread_drops_the_hold() {
+    explore(PREEMPTIONS + 1, |order| {
+        let clock = ManualClock::new();
+        let (timer, hold) = (clock.timer(), clock.hold());
+        let (start, sleep) = (timer.now(), timer.sleep(secs(10)));
+        order.race(move || clock.block_on(sleep), move || drop(hold));
+        assert_eq!(timer.now(), start + secs(10));
+    });
+}

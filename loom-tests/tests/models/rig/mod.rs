@@ -175,6 +175,11 @@ impl Rig {
         self.turner.serve(&self.clock);
     }
 
+    /// Whether the driver has asked for a turn.
+    pub fn expects_turn(&self) -> bool {
+        self.turner.next_turn().is_some()
+    }
+
     /// What a waker does to the driver's thread if it parks there.
     pub fn take_park_token(&self) {
         if let Turner::Loop(event_loop) = &self.turner {

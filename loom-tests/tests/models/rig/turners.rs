@@ -22,6 +22,8 @@ pub enum Kind {
     Adapter,
     /// `Alarm`, with an alarm that reports a time already past by waking from inside `poll_until`.
     WakingAlarm,
+    /// `Alarm`, with an alarm that asks to be told when nothing is armed, and then unsets itself.
+    DisarmingAlarm,
 }
 
 #[derive(Clone)]
@@ -47,6 +49,7 @@ impl Turner {
             clock: clock.clone(),
             setting: setting.clone(),
             wakes_when_past: kind == Kind::WakingAlarm,
+            disarms: kind == Kind::DisarmingAlarm,
         };
         let driver = match kind {
             Kind::Adapter => Driver::with_alarm(SystemClock, alarm).keep_last_timeouts(),
@@ -112,6 +115,7 @@ struct NativeTimer {
     clock: ModelClock,
     setting: Arc<Setting>,
     wakes_when_past: bool,
+    disarms: bool,
 }
 
 impl Alarm for NativeTimer {
@@ -124,5 +128,12 @@ impl Alarm for NativeTimer {
             (false, false) => return Poll::Ready(()),
         }
         Poll::Pending
+    }
+
+    fn disarm(&mut self) -> bool {
+        if self.disarms {
+            *self.setting.lock().unwrap() = None;
+        }
+        self.disarms
     }
 }
