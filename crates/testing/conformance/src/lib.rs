@@ -13,7 +13,7 @@ mod stalls;
 mod trial;
 
 pub use executor::Executor;
-pub use probes::{CountingClock, Task, count_polls, yield_once};
+pub use probes::{ByHand, CountingClock, Task, count_polls, yield_once};
 pub use process::{in_own_process, panic_message};
 pub use run::Run;
 pub use trial::{Scenario, in_virtual_time, on_real_clocks};

@@ -1,6 +1,8 @@
 //! The driver through its public seam, on a simulated event loop, with no executor.
 
 mod alarms;
+#[allow(dead_code)]
+mod by_hand;
 mod clock_faults;
 mod disarming;
 mod entries;
@@ -11,4 +13,5 @@ mod installing;
 mod local;
 mod probe;
 mod retirement;
+mod seam;
 mod turning;

@@ -1,6 +1,5 @@
 //! What a driver holds once a burst of timers is over.
 
-use std::alloc::System;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
@@ -9,19 +8,12 @@ use std::thread;
 use std::time::Duration;
 
 use conformance::in_own_process;
-use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use tickwheel::driver::{Clock, Driver};
 use tickwheel::{Instant, Sleep, Timer};
 
-#[global_allocator]
-static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+use crate::heap;
 
 const HOUR: Duration = Duration::from_secs(3_600);
-
-fn heap() -> usize {
-    let stats = ALLOCATOR.stats();
-    stats.bytes_allocated - stats.bytes_deallocated
-}
 
 static HOURS: AtomicU32 = AtomicU32::new(0);
 

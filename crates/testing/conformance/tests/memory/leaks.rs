@@ -1,6 +1,5 @@
 //! What is left behind by runtimes and threads that come and go, and by timers that churn.
 
-use std::alloc::System;
 use std::cell::Cell;
 use std::future::pending;
 use std::sync::mpsc;
@@ -11,21 +10,14 @@ use std::{fs, thread};
 use conformance::in_own_process;
 use futures::FutureExt;
 use futures::executor::block_on;
-use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use tickwheel::driver::{Driver, SystemClock};
 use tickwheel::{ManualClock, Timer};
 use tokio::runtime::{Builder, Runtime};
 
-#[global_allocator]
-static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+use crate::heap;
 
 const MS: Duration = Duration::from_millis(1);
 const HOUR: Duration = Duration::from_secs(3_600);
-
-fn heap() -> usize {
-    let stats = ALLOCATOR.stats();
-    (stats.bytes_allocated).saturating_sub(stats.bytes_deallocated)
-}
 
 /// Only Linux says; elsewhere it is always zero.
 fn threads() -> usize {

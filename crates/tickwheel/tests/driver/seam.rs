@@ -6,11 +6,21 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use conformance::{CountingClock, Task};
 use tickwheel::driver::{Alarm, Clock, Driver, WeakTimer};
 use tickwheel::{Instant, Sleep};
 
-use crate::{ByHand, HOUR, ms, wait_with, waker_from};
+use crate::by_hand::{ByHand, CountingClock, Task};
+use crate::probe::{ms, poll, waker};
+
+const HOUR: Duration = Duration::from_secs(3_600);
+
+/// How long to wait for what must happen, before calling it a hang.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+fn wait_with(waker: &Waker, sleep: &mut Sleep) {
+    assert!(poll(sleep, waker).is_pending());
+}
 
 #[test]
 fn a_turn_says_when_to_come_back_and_wakes_nothing_early() {
@@ -137,7 +147,7 @@ fn a_waker_that_panics_costs_no_other_its_wake() {
     let (by_hand, task) = (ByHand::new(), Task::default());
     let [mut before, mut faulty, mut after, mut much_later] =
         [1, 2, 3, 100].map(|limit| by_hand.timer.sleep(ms(limit)));
-    wait_with(&waker_from(|| panic!("on purpose")), &mut faulty);
+    wait_with(&waker(|| panic!("on purpose")), &mut faulty);
     for nap in [&mut before, &mut after, &mut much_later] {
         task.wait_on(nap);
     }
@@ -166,7 +176,7 @@ fn wakers_are_woken_and_dropped_outside_the_locks() {
         for nap in &mut naps {
             let on_drop = UsesTheWheel(by_hand.timer.clone(), uses.clone());
             let on_wake = move || drop(UsesTheWheel(on_drop.0.clone(), on_drop.1.clone()));
-            wait_with(&waker_from(on_wake), nap);
+            wait_with(&waker(on_wake), nap);
         }
         let [cancelled, mut taken_over, _fired] = naps;
         drop(cancelled);
@@ -174,7 +184,7 @@ fn wakers_are_woken_and_dropped_outside_the_locks() {
         by_hand.pass(ms(1));
         done.send(uses.load(SeqCst))
     });
-    assert_eq!(is_done.recv_timeout(crate::PATIENCE), Ok(3 + 1));
+    assert_eq!(is_done.recv_timeout(PATIENCE), Ok(3 + 1));
 }
 
 #[test]
@@ -183,7 +193,7 @@ fn a_turn_lets_go_of_the_lock_after_a_bounded_batch() {
     let wakes = Arc::new(AtomicUsize::new(0));
     let (all, count) = (naps.clone(), wakes.clone());
     // Whatever is woken after the first wake has cancelled them all was taken out with it.
-    let cancel_all = waker_from(move || {
+    let cancel_all = waker(move || {
         count.fetch_add(1, SeqCst);
         all.lock().unwrap().clear();
     });

@@ -1,0 +1,9 @@
+//! What the fast paths don't do: allocate, read a clock or take a lock.
+
+mod allocations;
+mod clock_reads;
+mod locks;
+#[path = "../support/mod.rs"]
+mod support;
+
+use support::*;
