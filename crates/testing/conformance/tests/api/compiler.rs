@@ -6,11 +6,10 @@ use std::process::{Command, Output};
 
 const THIS_CRATE: &str = env!("CARGO_MANIFEST_DIR");
 
+/// Cargo may download here: a build of the tests doesn't fetch every optional dependency.
 fn cargo(directory: &Path, arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO"));
-    command
-        .args(arguments.split(' '))
-        .args(["--offline", "--color=never"]);
+    command.args(arguments.split(' ')).arg("--color=never");
     command.current_dir(directory).output().unwrap()
 }
 
@@ -32,7 +31,8 @@ fn a_crate_pulls_in_no_runtime_but_its_own() {
         ("tickwheel-smol", Some("async-io")),
         ("tickwheel-async-std", Some("async-io")),
     ] {
-        let arguments = format!("tree -p {package} --all-features -e normal,build --prefix none");
+        let arguments =
+            format!("tree --locked -p {package} --all-features -e normal,build --prefix none");
         let output = cargo(THIS_CRATE.as_ref(), &arguments);
         assert!(output.status.success(), "{output:?}");
         let tree = String::from_utf8(output.stdout).unwrap();
@@ -59,7 +59,7 @@ fn complaints_about(source: &str) -> String {
     fs::create_dir_all(project.join("src")).unwrap();
     fs::write(project.join("Cargo.toml"), manifest).unwrap();
     fs::write(project.join("src/lib.rs"), source).unwrap();
-    // With the workspace's versions, everything has been downloaded.
+    // Use the workspace's versions, and not the registry's newest.
     fs::copy(crates.join("../Cargo.lock"), project.join("Cargo.lock")).unwrap();
     String::from_utf8(cargo(&project, "check --target-dir target").stderr).unwrap()
 }
