@@ -12,6 +12,29 @@ pub struct Key {
 }
 
 impl Key {
+    /// How many inserts after `other` this key was issued, by the same wheel. It is negative if this
+    /// key came first, so sorting by it puts timers in the order in which they were inserted.
+    ///
+    /// The count wraps for keys that are 2<sup>31</sup> or more inserts apart.
+    ///
+    /// ```
+    /// use tickwheel_core::FixedWheel;
+    ///
+    /// let mut wheel = FixedWheel::<char, 3>::new();
+    /// let [a, b, c] = ['a', 'b', 'c'].map(|name| wheel.try_insert(10, name).unwrap());
+    /// let mut keys = [c, a, b];
+    /// keys.sort_by_key(|key| key.inserts_since(b));
+    /// assert_eq!(keys, [a, b, c]);
+    /// ```
+    #[inline]
+    pub const fn inserts_since(self, other: Key) -> i32 {
+        let (this, other) = (self.stamp.get(), other.stamp.get());
+        let distance = this.wrapping_sub(other) as i32;
+        // No stamp is zero, so a count that passes zero is one too large.
+        let passes_zero = (distance < 0) != (this < other);
+        distance - distance.signum() * passes_zero as i32
+    }
+
     /// The key as a number, never zero, to keep in an atomic or an event loop's token.
     #[inline]
     pub const fn to_bits(self) -> u64 {

@@ -19,6 +19,15 @@ fn stamps_wrap_without_repeating_a_recent_one() {
 }
 
 #[test]
+fn inserts_are_counted_exactly_across_a_wrap_of_the_stamps() {
+    let mut wheel = Wheel::new();
+    wheel.hierarchy.inserts = u32::MAX - 2;
+    let keys = [(); 4].map(|()| wheel.insert(1, ()));
+    assert_eq!(keys.map(|key| key.inserts_since(keys[0])), [0, 1, 2, 3]);
+    assert_eq!(keys.map(|key| key.inserts_since(keys[2])), [-2, -1, 0, 1]);
+}
+
+#[test]
 fn a_key_is_refused_two_to_the_31_inserts_later() {
     let mut wheel = Wheel::new();
     let old = wheel.insert(1, ());
