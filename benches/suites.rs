@@ -25,7 +25,10 @@ fn main() {
             // Made on first use, so that a suite that is filtered out costs nothing.
             let mut stopwatch = None;
             group.bench_function(side.name, |bencher| {
-                bencher.iter_custom(stopwatch.get_or_insert_with(&side.prepare));
+                bencher.iter_custom(stopwatch.get_or_insert_with(|| {
+                    suite.adapter.select();
+                    (side.prepare)()
+                }));
             });
         }
     }

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::process::{Command, Output};
 
+use lab::Adapter;
+
 const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 const SCORECARD: &str = env!("CARGO_BIN_EXE_scorecard");
 const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
@@ -60,6 +62,28 @@ fn json_and_a_plot_hold_the_chosen_contenders() {
     }
     let svg = std::fs::read_to_string(plot).unwrap();
     assert!(svg.starts_with("<svg") && svg.contains("tickwheel-core"));
+}
+
+#[test]
+fn rows_with_no_adapter_run_beside_rows_that_install_one() {
+    let json = printed(SCORECARD, "again, --samples 1 --beside tokio --json");
+    let scores: Vec<serde_json::Value> = serde_json::from_str(&json).unwrap();
+    assert_eq!(
+        Vec::from_iter(scores.iter().map(|score| &score["name"])),
+        [
+            "Timeout, no adapter: polled again, still waiting",
+            "Timeout, adapter: polled again, still waiting"
+        ]
+    );
+    assert_eq!(scores[0]["others"][0]["side"], "tokio");
+    assert_eq!(scores[0]["others"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_row_with_no_adapter_refuses_to_run_after_an_install() {
+    Adapter::None.select();
+    Adapter::Tokio.select();
+    assert!(std::panic::catch_unwind(|| Adapter::None.select()).is_err());
 }
 
 #[test]

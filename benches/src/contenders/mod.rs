@@ -1,4 +1,8 @@
 //! The timers that the lab knows.
+//!
+//! They all find a timer the same way: its id leads to a key or a future, in an array, and that
+//! leads to whatever the contender keeps. None keeps its own records by id, which would spare it the
+//! lookup that a key costs.
 
 mod collections;
 mod queues;
@@ -17,15 +21,18 @@ pub fn is_ours(name: &str) -> bool {
 /// Every contender. Add yours here.
 pub const ALL: &[Entrant] = &[
     WHEEL,
+    LAZY_HEAP,
     TIMER_QUEUE,
     NEXUS,
     BTREE,
     HEAP,
     SLEEP,
+    TOKIO_IDIOM,
     TOKIO,
     SMOL_SLEEP,
     ASYNC_IO,
     FUTURES_TIMER,
+    PINGORA,
     QUEUE,
     TOKIO_UTIL,
 ];
@@ -34,10 +41,13 @@ pub(crate) const WHEEL: Entrant = Entrant::of::<wheels::Tickwheel>();
 pub(crate) const TIMER_QUEUE: Entrant = Entrant::of::<wheels::TimerQueue>();
 pub(crate) const NEXUS: Entrant = Entrant::of::<wheels::Nexus>();
 pub(crate) const BTREE: Entrant = Entrant::of::<collections::Tree>();
-pub(crate) const HEAP: Entrant = Entrant::of::<collections::Heap>();
+pub(crate) const HEAP: Entrant = Entrant::of::<collections::Heap<false>>();
+pub(crate) const LAZY_HEAP: Entrant = Entrant::of::<collections::Heap<true>>();
 pub(crate) const SLEEP: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tickwheel<true>>>();
 pub(crate) const SMOL_SLEEP: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tickwheel<false>>>();
 pub(crate) const TOKIO: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tokio>>();
+pub(crate) const TOKIO_IDIOM: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::TokioIdiom>>();
+pub(crate) const PINGORA: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Pingora>>();
 pub(crate) const ASYNC_IO: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::AsyncIo>>();
 pub(crate) const FUTURES_TIMER: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::FuturesTimer>>();
 pub(crate) const QUEUE: Entrant = Entrant::of::<queues::Tickwheel>();

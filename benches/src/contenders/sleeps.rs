@@ -1,24 +1,31 @@
 //! One future for each timer, polled when it is armed and whenever it is woken.
 
+use std::future::{Pending, pending};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Context;
 use std::time::Duration;
 
+use pingora_timeout::fast_timeout::FastOrTokioTimeout;
 use tokio::runtime::EnterGuard;
 
 use super::Instants;
+use crate::last_activity::LastActivity;
 use crate::runtimes::TOKIO;
 use crate::{Clock, Contender, Setup, Tasks};
 
 /// How one library makes and moves its sleeps.
 pub(super) trait Library: 'static {
     const NAME: &'static str;
+    /// False if a move has to make a new sleep, which is then polled like any other.
+    const CAN_MOVE: bool = true;
     type Sleep: Future;
 
     fn new(setup: &Setup) -> Self;
     fn sleep(&mut self, when: u64, now: u64) -> Self::Sleep;
-    fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, now: u64);
+    fn reschedule(&mut self, mut sleep: Pin<&mut Self::Sleep>, when: u64, now: u64) {
+        sleep.set(self.sleep(when, now));
+    }
 }
 
 pub(super) struct Sleeps<L: Library> {
@@ -43,6 +50,14 @@ impl<L: Library> Sleeps<L> {
         let sleep = pinned(&mut self.sleeps, id).as_pin_mut();
         sleep.is_some_and(|sleep| sleep.poll(&mut cx).is_ready())
     }
+
+    #[inline]
+    fn poll_new(&mut self, id: usize) {
+        if self.is_ready(id) {
+            self.cancel(id);
+            self.ready_at_once.push(id);
+        }
+    }
 }
 
 impl<L: Library> Contender for Sleeps<L> {
@@ -62,16 +77,16 @@ impl<L: Library> Contender for Sleeps<L> {
     #[inline]
     fn arm(&mut self, id: usize, when: u64) {
         pinned(&mut self.sleeps, id).set(Some(self.library.sleep(when, self.now)));
-        if self.is_ready(id) {
-            self.cancel(id);
-            self.ready_at_once.push(id);
-        }
+        self.poll_new(id);
     }
 
     #[inline]
     fn reschedule(&mut self, id: usize, when: u64) {
         let sleep = pinned(&mut self.sleeps, id).as_pin_mut().unwrap();
         self.library.reschedule(sleep, when, self.now);
+        if !L::CAN_MOVE {
+            self.poll_new(id);
+        }
     }
 
     #[inline]
@@ -93,16 +108,18 @@ pub(super) struct Tickwheel<const ON_TOKIO: bool> {
 }
 
 impl<const ON_TOKIO: bool> Library for Tickwheel<ON_TOKIO> {
-    const NAME: &'static str = match ON_TOKIO {
-        true => "tickwheel-tokio",
-        false => "tickwheel-smol",
+    const NAME: &'static str = if ON_TOKIO {
+        "tickwheel-tokio"
+    } else {
+        "tickwheel-smol"
     };
     type Sleep = tickwheel::Sleep;
 
     fn new(setup: &Setup) -> Self {
-        let timer = match ON_TOKIO {
-            true => TOKIO.block_on(async { tickwheel_tokio::timer() }),
-            false => tickwheel_smol::timer(),
+        let timer = if ON_TOKIO {
+            TOKIO.block_on(async { tickwheel_tokio::timer() })
+        } else {
+            tickwheel_smol::timer()
         };
         let epoch = setup.epoch.into();
         Tickwheel { timer, epoch }
@@ -149,6 +166,27 @@ impl Library for Tokio {
     }
 }
 
+pub(super) struct TokioIdiom(Tokio);
+
+impl Library for TokioIdiom {
+    const NAME: &'static str = "tokio-idiom";
+    type Sleep = LastActivity;
+
+    fn new(setup: &Setup) -> Self {
+        TokioIdiom(Tokio::new(setup))
+    }
+
+    #[inline]
+    fn sleep(&mut self, when: u64, _: u64) -> Self::Sleep {
+        LastActivity::until(self.0.instants.at(when).into())
+    }
+
+    #[inline]
+    fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, _: u64) {
+        sleep.reschedule(self.0.instants.at(when).into());
+    }
+}
+
 pub(super) struct AsyncIo(Instants);
 
 impl Library for AsyncIo {
@@ -188,6 +226,30 @@ impl Library for FuturesTimer {
 
     #[inline]
     fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, now: u64) {
-        (sleep.get_mut()).reset(Duration::from_nanos(when.saturating_sub(now)));
+        let limit = Duration::from_nanos(when.saturating_sub(now));
+        sleep.get_mut().reset(limit);
+    }
+}
+
+/// It takes only durations too, and hands those over 15 minutes to tokio.
+pub(super) struct Pingora {
+    _entered: EnterGuard<'static>,
+}
+
+impl Library for Pingora {
+    const NAME: &'static str = "pingora";
+    const CAN_MOVE: bool = false;
+    type Sleep = pingora_timeout::Timeout<Pending<()>, FastOrTokioTimeout>;
+
+    fn new(_: &Setup) -> Self {
+        let _entered = TOKIO.enter();
+        Pingora { _entered }
+    }
+
+    #[inline]
+    fn sleep(&mut self, when: u64, now: u64) -> Self::Sleep {
+        // It drops a deadline's fraction of a millisecond, and would otherwise fire early.
+        let limit = Duration::from_nanos(when.saturating_sub(now)) + Duration::from_millis(1);
+        pingora_timeout::timeout(limit, pending())
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::footprint::{LIMIT, arm};
 use super::{Probe, Row};
 use crate::runtimes::tokio_on_this_thread;
-use crate::{Tasks, memory};
+use crate::{Adapter, Tasks, memory};
 
 const BURST: usize = 1_000_000;
 
@@ -25,6 +25,7 @@ fn held(burst: &str, threads: usize, one_in: usize) -> Row {
     let tokio = move || kilobytes_held(tokio::time::sleep, threads, one_in);
     Row {
         name: format!("Memory: held after {burst}"),
+        adapter: Adapter::Tokio,
         unit: "KB",
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
@@ -55,6 +56,7 @@ where
 pub(super) fn longest_arming() -> Row {
     Row {
         name: "Pause: the longest of 1,000,000 armings".into(),
+        adapter: Adapter::Tokio,
         unit: "µs",
         probes: vec![
             Probe::new("tickwheel", || longest_micros(tickwheel::sleep)),

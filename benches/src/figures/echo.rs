@@ -11,6 +11,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::Instant;
 
 use super::{Probe, Row};
+use crate::Adapter;
+use crate::last_activity::LastActivity;
 use crate::runtimes::tokio_on_this_thread;
 
 const CONNECTIONS: usize = 5_000;
@@ -22,12 +24,13 @@ pub(super) fn server_cpu() -> Row {
     let wrapped = |socket| plain(tickwheel::idle(IDLE).tokio_io(socket));
     Row {
         name: "Echo server: 5,000 connections, CPU time for each echo".into(),
+        adapter: Adapter::Tokio,
         unit: "µs",
         probes: vec![
             probe("tickwheel, idle wrapper", wrapped),
             probe("tickwheel, timeout", tickwheel_timeout),
             probe("tokio, timeout", tokio_timeout),
-            probe("tokio, reused Sleep", tokio_reused_sleep),
+            probe("tokio-idiom", tokio_last_activity),
             probe("(no timeout)", plain),
         ],
     }
@@ -57,10 +60,11 @@ async fn tokio_timeout(mut socket: TcpStream) -> io::Result<()> {
     Ok(())
 }
 
-async fn tokio_reused_sleep(mut socket: TcpStream) -> io::Result<()> {
+async fn tokio_last_activity(mut socket: TcpStream) -> io::Result<()> {
     use futures::future::{Either, select};
 
-    let (mut buffer, mut idle) = (MESSAGE, pin!(tokio::time::sleep(IDLE)));
+    let mut buffer = MESSAGE;
+    let mut idle = pin!(LastActivity::until(Instant::now() + IDLE));
     loop {
         let read = match select(pin!(socket.read(&mut buffer)), idle.as_mut()).await {
             Either::Left((Ok(0), _)) => return Ok(()),
@@ -68,7 +72,7 @@ async fn tokio_reused_sleep(mut socket: TcpStream) -> io::Result<()> {
             Either::Right(_) => return Err(io::ErrorKind::TimedOut.into()),
         };
         socket.write_all(&buffer[..read]).await?;
-        idle.as_mut().reset(Instant::now() + IDLE);
+        idle.as_mut().reschedule(Instant::now() + IDLE);
     }
 }
 
@@ -103,8 +107,12 @@ where
 fn talk(mut clients: Vec<std::net::TcpStream>) -> io::Result<Vec<std::net::TcpStream>> {
     let mut reply = MESSAGE;
     for _ in 0..ROUNDS {
-        (clients.iter_mut()).try_for_each(|client| client.write_all(&MESSAGE))?;
-        (clients.iter_mut()).try_for_each(|client| client.read_exact(&mut reply))?;
+        for client in &mut clients {
+            client.write_all(&MESSAGE)?;
+        }
+        for client in &mut clients {
+            client.read_exact(&mut reply)?;
+        }
     }
     Ok(clients)
 }

@@ -8,8 +8,10 @@ use std::time::Duration;
 use indicatif::HumanCount;
 
 use super::{Probe, Row};
+use crate::contenders::{LAZY_HEAP, TIMER_QUEUE, WHEEL};
 use crate::runtimes::tokio_on_this_thread;
-use crate::{Tasks, memory};
+use crate::workload::Workload;
+use crate::{Adapter, Entrant, Pattern, Tasks, memory};
 
 pub(super) const LIMIT: Duration = Duration::from_secs(600);
 
@@ -29,6 +31,7 @@ fn bytes_row(what: String, counts: RangeInclusive<usize>) -> Row {
     let tokio = move || most_bytes_each(tokio::time::sleep, fewest, most);
     Row {
         name: format!("Memory: {what}, future included"),
+        adapter: Adapter::Tokio,
         unit: "bytes",
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
@@ -52,6 +55,28 @@ fn most_bytes_each<S: Future>(sleep: fn(Duration) -> S, fewest: usize, most: usi
     worst
 }
 
+/// A heap keeps an entry for each move to an earlier time, until the time that it replaced.
+pub(super) fn bytes_in_a_wheel(pattern: Pattern, work: &str) -> Row {
+    let workload = Workload {
+        pattern,
+        timers: 10_000,
+        threads: 1,
+        duration: Duration::from_millis(1),
+        visits: None,
+        seed: 1,
+    };
+    let probe = |entrant: Entrant| {
+        let bytes = move || workload.run(entrant, &|_| {}).bytes_per_timer;
+        Probe::new(entrant.name, bytes)
+    };
+    Row {
+        name: format!("Memory: each of 10,000 timers in a wheel, that {work}"),
+        adapter: Adapter::Tokio,
+        unit: "bytes",
+        probes: [WHEEL, LAZY_HEAP, TIMER_QUEUE].map(probe).into(),
+    }
+}
+
 pub(super) fn steady_allocations() -> Row {
     let ours = || {
         allocations(|limit, tasks| {
@@ -73,6 +98,7 @@ pub(super) fn steady_allocations() -> Row {
     };
     Row {
         name: "Allocations: 1,000,000 times arm, move both ways, cancel".into(),
+        adapter: Adapter::Tokio,
         unit: "calls",
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }

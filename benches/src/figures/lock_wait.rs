@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::footprint::arm;
 use super::{Probe, Row};
-use crate::Tasks;
 use crate::referee::histogram;
+use crate::{Adapter, Tasks};
 
 const WAKES: usize = 2_000_000;
 const MINUTE: Duration = Duration::from_secs(60);
@@ -18,6 +18,7 @@ const PAUSE: Duration = Duration::from_micros(20);
 pub(super) fn during_a_turn() -> Row {
     Row {
         name: "Lock wait: an arming's 99th percentile, while 1,000,000 come due".into(),
+        adapter: Adapter::Tokio,
         unit: "µs",
         probes: vec![
             Probe::new("tickwheel", || wait_micros(1_000_000)),

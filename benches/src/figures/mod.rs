@@ -10,12 +10,15 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use crate::suites::{self, Stopwatch, Suite};
+use crate::{Adapter, Pattern};
 
 /// One quantity, measured for tickwheel and for what it is compared with. Less is better.
 #[derive(Debug)]
 pub struct Row {
     /// What is measured.
     pub name: String,
+    /// To be selected before a sample is taken.
+    pub adapter: Adapter,
     /// Its unit.
     pub unit: &'static str,
     /// Ours first.
@@ -47,22 +50,23 @@ impl fmt::Debug for Probe {
 /// Every row.
 pub fn all() -> Vec<Row> {
     let timed = suites::headline().into_iter().map(Row::from);
+    let lateness = Adapter::BOTH.into_iter().flat_map(lateness::on_tokio);
     let others = [
+        lateness::sleeps_on_smol(),
         footprint::bytes_per_sleep(10_000),
         footprint::bytes_per_sleep(100_000),
         footprint::bytes_per_sleep(1_000_000),
         footprint::bytes_per_sleep(10_000_000),
         footprint::bytes_per_sleep_at_worst(),
+        footprint::bytes_in_a_wheel(Pattern::Retransmits, "move both ways"),
         bursts::held_after_one(),
         bursts::held_after_one_on_each_thread(),
         bursts::longest_arming(),
         footprint::steady_allocations(),
-        lateness::on_tokio(),
-        lateness::on_smol(),
         lock_wait::during_a_turn(),
         echo::server_cpu(),
     ];
-    timed.chain(others).collect()
+    timed.chain(lateness).chain(others).collect()
 }
 
 impl From<Suite> for Row {
@@ -74,6 +78,7 @@ impl From<Suite> for Row {
         };
         Row {
             name: suite.name,
+            adapter: suite.adapter,
             unit: "ns",
             probes: suite.sides.into_iter().map(probe).collect(),
         }

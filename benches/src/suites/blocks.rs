@@ -7,79 +7,109 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::Suite;
-use super::in_tasks::{looping, the_clock_alone};
+use super::in_tasks::{Loop, looping, the_clock_alone};
+use crate::Adapter;
+use crate::runtimes::Scheduler::{self, OneThread, TwoWorkers};
 
 pub(super) const LIMIT: Duration = Duration::from_secs(30);
 const SHORT_LIMIT: Duration = Duration::from_millis(200);
 
-/// Ours and tokio's. Each times `$operation` on `$threads` threads, with `$timeout` standing for its
-/// timeout function.
-macro_rules! sides {
-    ($threads:expr, $limit:expr, |$timeout:ident, $cx:ident, $count:ident| $operation:block) => {
-        vec![
-            looping("tickwheel", $threads, |$cx, $count| {
+/// One loop, written with each library's timeout.
+struct Loops {
+    tickwheel: Loop,
+    tokio: Loop,
+    pingora: Loop,
+}
+
+/// In `$operation`, `$timeout` stands for a library's timeout function.
+macro_rules! loops {
+    ($limit:expr, |$timeout:ident, $cx:ident, $count:ident| $operation:block) => {
+        Loops {
+            tickwheel: |$cx, $count| {
                 let $timeout = |body| tickwheel::timeout(black_box($limit), body);
                 $operation
-            }),
-            looping("tokio", $threads, |$cx, $count| {
+            },
+            tokio: |$cx, $count| {
                 let $timeout = |body| tokio::time::timeout(black_box($limit), body);
                 $operation
-            }),
-        ]
+            },
+            pingora: |$cx, $count| {
+                let $timeout = |body| pingora_timeout::timeout(black_box($limit), body);
+                $operation
+            },
+        }
     };
 }
 
 macro_rules! waits_once {
-    ($name:literal, $threads:expr, $limit:expr) => {{
-        let sides = sides!($threads, $limit, |timeout, cx, count| {
+    ($limit:expr) => {
+        loops!($limit, |timeout, cx, count| {
             for _ in 0..count {
                 let mut block = pin!(timeout(wait_once()));
                 assert!(black_box(block.as_mut()).poll(cx).is_pending());
                 assert!(matches!(black_box(block).poll(cx), Poll::Ready(Ok(()))));
             }
-        });
-        Suite::new(
-            concat!("Timeout: waits once and is cancelled, ", $name),
-            sides,
-        )
-    }};
+        })
+    };
 }
 
-pub(super) fn all() -> [Suite; 5] {
+pub(super) fn all(adapter: Adapter) -> [Suite; 5] {
+    let suite = |work, scheduler: Scheduler, loops: Loops| {
+        let mut sides = vec![looping("tickwheel", scheduler, loops.tickwheel)];
+        for (name, scheduler) in scheduler.tokio_timers() {
+            sides.push(looping(name, scheduler, loops.tokio));
+        }
+        sides.extend([
+            looping("pingora", scheduler, loops.pingora),
+            the_clock_alone(1),
+        ]);
+        Suite {
+            adapter,
+            ..Suite::new(format!("Timeout, {adapter}: {work}"), sides)
+        }
+    };
     [
-        ready_at_once(),
-        waits_once!("limit 30 s", 1, LIMIT),
-        waits_once!("limit 200 ms", 1, SHORT_LIMIT),
-        waits_once!("on each of two workers", 2, LIMIT),
-        polled_again(),
+        suite("waits once and is cancelled", OneThread, waits_once!(LIMIT)),
+        suite(
+            "waits once, limit 200 ms",
+            OneThread,
+            waits_once!(SHORT_LIMIT),
+        ),
+        suite(
+            "waits once, on each of two workers",
+            TwoWorkers,
+            waits_once!(LIMIT),
+        ),
+        suite("body ready at once", OneThread, ready_at_once()),
+        suite("polled again, still waiting", OneThread, polled_again()),
     ]
 }
 
-fn ready_at_once() -> Suite {
-    let mut sides = sides!(1, LIMIT, |timeout, cx, count| {
+fn ready_at_once() -> Loops {
+    loops!(LIMIT, |timeout, cx, count| {
         for _ in 0..count {
             let block = pin!(timeout(ready(())));
             assert!(matches!(black_box(block).poll(cx), Poll::Ready(Ok(()))));
         }
-    });
-    sides.push(the_clock_alone());
-    Suite::new("Timeout: body ready at once", sides)
+    })
 }
 
-fn polled_again() -> Suite {
-    let sides = sides!(1, LIMIT, |timeout, cx, count| {
+fn polled_again() -> Loops {
+    loops!(LIMIT, |timeout, cx, count| {
         let mut block = pin!(timeout(pending::<()>()));
         for _ in 0..count {
             assert!(black_box(block.as_mut()).poll(cx).is_pending());
         }
-    });
-    Suite::new("Timeout: polled again, still waiting", sides)
+    })
 }
 
 pub(super) fn wait_once() -> impl Future<Output = ()> {
     let mut has_waited = false;
-    poll_fn(move |_| match std::mem::replace(&mut has_waited, true) {
-        true => Poll::Ready(()),
-        false => Poll::Pending,
+    poll_fn(move |_| {
+        if std::mem::replace(&mut has_waited, true) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     })
 }

@@ -14,6 +14,7 @@ use super::blocks::{LIMIT, wait_once};
 use super::in_tasks::looping;
 use super::{Side, Suite};
 use crate::Tasks;
+use crate::runtimes::Scheduler::{self, OneThread};
 use crate::runtimes::TOKIO;
 
 // Every thread has the same parent, so they contend for it.
@@ -21,14 +22,15 @@ static ROOT: LazyLock<Timeout<Pending<()>>> = LazyLock::new(|| tickwheel::timeou
 static ROOT_TOKEN: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
 /// A child is made from a handle on its parent, waits once, completes and is dropped.
-pub(super) fn child(threads: usize) -> Suite {
-    let ours = looping("tickwheel", threads, |cx, count| {
+pub(super) fn child(scheduler: Scheduler) -> Suite {
+    let ours = looping("tickwheel", scheduler, |cx, count| {
         let root = ROOT.deadline().budget();
         (0..count).for_each(|_| run_child(&root, cx));
     });
-    let peer = looping("tokio-util", threads, |cx, count| {
+    let peer = looping("tokio-util", scheduler, |cx, count| {
         (0..count).for_each(|_| run_child_token(&ROOT_TOKEN, cx));
     });
+    let threads = scheduler.threads();
     let plural = if threads == 1 { "" } else { "s" };
     let name = format!("Budget: a child made, polled and dropped, {threads} thread{plural}");
     Suite::new(name, vec![ours, peer])
@@ -36,14 +38,14 @@ pub(super) fn child(threads: usize) -> Suite {
 
 /// The same for a child's child. `budget()` has to find its blocks, where a token is passed by hand.
 pub(super) fn grandchild() -> Suite {
-    let ours = looping("tickwheel", 1, |cx, count| {
+    let ours = looping("tickwheel", OneThread, |cx, count| {
         let parent = ROOT.deadline().budget().run(std::future::poll_fn(|cx| {
             (0..count).for_each(|_| run_child(&tickwheel::budget(), cx));
             Poll::Ready(())
         }));
         assert_eq!(pin!(parent).poll(cx), Poll::Ready(Ok(())));
     });
-    let peer = looping("tokio-util", 1, |cx, count| {
+    let peer = looping("tokio-util", OneThread, |cx, count| {
         let parent = ROOT_TOKEN.child_token();
         (0..count).for_each(|_| run_child_token(&parent, cx));
     });

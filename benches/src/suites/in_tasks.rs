@@ -1,26 +1,24 @@
-//! Timing a loop inside real tokio tasks, after `install()`.
+//! Timing a loop inside real tokio tasks.
 
 use std::future::poll_fn;
+use std::hint::black_box;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use cpu_time::ProcessTime;
 use futures::future::{join, join_all};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Runtime, RuntimeFlavor};
 
 use super::Side;
-use crate::runtimes::{tokio_on_this_thread, tokio_with_workers};
+use crate::runtimes::Scheduler;
 
 /// A loop gives its thread back this often, so that the runtime does the work that was put off.
 const BETWEEN_YIELDS: u64 = 10_000;
 
-/// One thread is the current-thread runtime, and more are workers.
-///
-/// A server always has earlier timers. Without one, tokio would wake its driver at every arming.
-pub(super) fn busy_runtime(threads: usize) -> Runtime {
-    let runtime = match threads {
-        1 => tokio_on_this_thread(),
-        _ => tokio_with_workers(threads),
-    };
+/// A runtime with a hundred other timers, as a server has. Without an earlier timer, tokio would
+/// wake its driver at every arming.
+pub(super) fn busy_runtime(scheduler: Scheduler) -> Runtime {
+    let runtime = scheduler.build();
     for step in 1..=100 {
         let period = Duration::from_millis(100) * step;
         runtime.spawn(async move {
@@ -34,23 +32,31 @@ pub(super) fn busy_runtime(threads: usize) -> Runtime {
 }
 
 /// The time that `main` takes as a task.
+///
+/// On one thread that is the process's CPU time, which takes in a timer's own thread. On workers it
+/// is the time that passes, which takes in their waits for one another's locks.
 pub(super) fn time_task(
     runtime: &Runtime,
     main: impl Future<Output = ()> + Send + 'static,
 ) -> Duration {
-    let timed = runtime.spawn(async {
-        let start = Instant::now();
+    let has_workers = runtime.handle().runtime_flavor() != RuntimeFlavor::CurrentThread;
+    let timed = runtime.spawn(async move {
+        let (cpu, start) = (ProcessTime::now(), Instant::now());
         main.await;
-        start.elapsed()
+        if has_workers {
+            start.elapsed()
+        } else {
+            cpu.elapsed()
+        }
     });
     runtime.block_on(timed).expect("the task doesn't panic")
 }
 
 /// Does this many iterations, polling by hand with its task's own context.
-type Loop = fn(&mut Context<'_>, u64);
+pub(super) type Loop = fn(&mut Context<'_>, u64);
 
 /// A task on each thread does all the iterations; the slowest gives the time.
-pub(super) fn looping(name: &'static str, threads: usize, run: Loop) -> Side {
+pub(super) fn looping(name: &'static str, scheduler: Scheduler, run: Loop) -> Side {
     let task = move |mut left: u64| async move {
         while left > 0 {
             let count = left.min(BETWEEN_YIELDS);
@@ -64,19 +70,23 @@ pub(super) fn looping(name: &'static str, threads: usize, run: Loop) -> Side {
         }
     };
     Side::new(name, move || {
-        let runtime = busy_runtime(threads);
+        let runtime = busy_runtime(scheduler);
         Box::new(move |count| {
             time_task(&runtime, async move {
-                let tasks = (0..threads).map(|_| tokio::spawn(task(count)));
+                let tasks = (0..scheduler.threads()).map(|_| tokio::spawn(task(count)));
                 join_all(tasks).await.into_iter().for_each(Result::unwrap);
             })
         })
     })
 }
 
-/// For a row whose operation must read the clock: the least that it could cost.
-pub(super) fn the_clock_alone() -> Side {
-    looping("(one clock read)", 1, |_, count| {
-        (0..count).for_each(|_| _ = std::hint::black_box(Instant::now()));
+/// The least that an operation can cost if it reads the clock. An iteration has `operations`.
+pub(super) fn the_clock_alone(operations: u64) -> Side {
+    Side::new("(one clock read)", move || {
+        Box::new(move |iterations| {
+            let start = ProcessTime::now();
+            (0..iterations * operations).for_each(|_| _ = black_box(Instant::now()));
+            start.elapsed()
+        })
     })
 }

@@ -12,8 +12,12 @@ mod wrappers;
 use std::fmt;
 use std::time::Duration;
 
+use crate::Adapter;
 use crate::Pattern::{Expiry, Heartbeats, Requests, Retransmits};
-use crate::contenders::{ASYNC_IO, FUTURES_TIMER, QUEUE, SLEEP, TOKIO, TOKIO_UTIL};
+use crate::contenders::{
+    ASYNC_IO, FUTURES_TIMER, PINGORA, QUEUE, SLEEP, TOKIO, TOKIO_IDIOM, TOKIO_UTIL,
+};
+use crate::runtimes::Scheduler::{OneThread, TwoWorkers};
 use patterns::{futures, wheels};
 
 /// Runs this many iterations, and returns the time that counts.
@@ -24,6 +28,8 @@ pub type Stopwatch = Box<dyn FnMut(u64) -> Duration>;
 pub struct Suite {
     /// What the work is.
     pub name: String,
+    /// To be selected before a side is prepared.
+    pub adapter: Adapter,
     /// The operations in an iteration.
     pub operations: u64,
     /// The least time to measure for, so that several windows go by.
@@ -58,6 +64,7 @@ impl Suite {
     fn new(name: impl Into<String>, sides: Vec<Side>) -> Suite {
         Suite {
             name: name.into(),
+            adapter: Adapter::Tokio,
             operations: 1,
             span: Duration::from_millis(200),
             sides,
@@ -68,13 +75,19 @@ impl Suite {
 const THOUSAND: usize = 1_000;
 const MILLION: usize = 1_000_000;
 
-/// What programs do, then the flat-out patterns, with those where tickwheel is weakest.
+/// What programs do, then the patterns, with those where tickwheel is weakest. The suites with no
+/// adapter come first, so that one process can run them all.
 pub fn headline() -> Vec<Suite> {
-    let mut suites = Vec::from(programs::all());
-    suites.extend(blocks::all());
+    let mut suites = Vec::new();
+    for adapter in Adapter::BOTH {
+        suites.extend(programs::timeouts(adapter));
+        suites.extend(blocks::all(adapter));
+        suites.push(programs::moving_deadline(adapter));
+    }
     suites.extend(moves::all());
     suites.extend([
         wheels(Heartbeats, THOUSAND, None),
+        wheels(Heartbeats, 100_000, None),
         wheels(Heartbeats, MILLION, None),
         wheels(Heartbeats, THOUSAND, Some(2)),
         wheels(Requests, THOUSAND, None),
@@ -88,13 +101,16 @@ pub fn headline() -> Vec<Suite> {
         sleeps(Heartbeats, 100_000, Some(30)),
         sleeps(Heartbeats, 100_000, Some(2)),
         sleeps(Retransmits, THOUSAND, None),
+        sleeps(Retransmits, 100_000, None),
+        sleeps(Requests, THOUSAND, None),
+        sleeps(Requests, 100_000, None),
         queues(Heartbeats, 100_000),
         wrappers::ready_item(),
         wrappers::awaited_item(),
         wrappers::ready_read(),
         wrappers::awaited_read(),
-        budgets::child(1),
-        budgets::child(2),
+        budgets::child(OneThread),
+        budgets::child(TwoWorkers),
         budgets::grandchild(),
         budgets::move_of_a_parent(100_000),
         spawned::sleep_and_wake(100_000),
@@ -119,7 +135,7 @@ pub fn all() -> Vec<Suite> {
 }
 
 fn sleeps(pattern: crate::Pattern, timers: usize, visits: Option<u32>) -> Suite {
-    let entrants = [SLEEP, TOKIO, ASYNC_IO, FUTURES_TIMER];
+    let entrants = [SLEEP, TOKIO_IDIOM, TOKIO, PINGORA, ASYNC_IO, FUTURES_TIMER];
     futures("Sleep", &entrants, pattern, timers, visits)
 }
 

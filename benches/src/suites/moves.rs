@@ -5,8 +5,12 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::in_tasks::{looping, the_clock_alone};
 use super::{Side, Suite};
+use crate::last_activity::LastActivity;
+use crate::runtimes::Scheduler::OneThread;
 
 const WINDOW: Duration = Duration::from_secs(30);
 
@@ -15,17 +19,16 @@ pub(super) fn all() -> [Suite; 3] {
 }
 
 fn sleep() -> Suite {
-    let ours = looping("tickwheel", 1, |cx, count| {
+    let ours = looping("tickwheel", OneThread, |cx, count| {
         let mut sleep = pin!(tickwheel::sleep(WINDOW));
         assert!(sleep.as_mut().poll(cx).is_pending());
         (0..count).for_each(|_| black_box(&mut sleep).reschedule_in(black_box(WINDOW)));
     });
-    let sides = vec![ours, tokio_reset::<false>(), the_clock_alone()];
-    Suite::new("Move with its clock read: Sleep", sides)
+    beside_tokio::<false>("Sleep", ours)
 }
 
 fn deadline() -> Suite {
-    let ours = looping("tickwheel", 1, |cx, count| {
+    let ours = looping("tickwheel", OneThread, |cx, count| {
         let block = tickwheel::scope(WINDOW, async |deadline| {
             futures::pending!();
             for _ in 0..count {
@@ -35,13 +38,12 @@ fn deadline() -> Suite {
         });
         poll_to_the_end(block, cx);
     });
-    let sides = vec![ours, tokio_reset::<false>()];
-    Suite::new("Move with its clock read: Deadline", sides)
+    beside_tokio::<false>("Deadline", ours)
 }
 
 /// A touch puts off its clock read until the block waits, so each is followed by a wait.
 fn touch_and_wait() -> Suite {
-    let ours = looping("tickwheel", 1, |cx, count| {
+    let ours = looping("tickwheel", OneThread, |cx, count| {
         let block = tickwheel::idle(WINDOW).scope(async |activity| {
             for _ in 0..count {
                 black_box(&activity).touch();
@@ -50,8 +52,7 @@ fn touch_and_wait() -> Suite {
         });
         poll_to_the_end(block, cx);
     });
-    let sides = vec![ours, tokio_reset::<true>()];
-    Suite::new("Move with its clock read: a touch, and then a wait", sides)
+    beside_tokio::<true>("a touch, and then a wait", ours)
 }
 
 fn poll_to_the_end(block: tickwheel::Timeout<impl Future<Output = ()>>, cx: &mut Context<'_>) {
@@ -63,13 +64,23 @@ fn poll_to_the_end(block: tickwheel::Timeout<impl Future<Output = ()>>, cx: &mut
     }
 }
 
-fn tokio_reset<const THEN_WAITS: bool>() -> Side {
-    looping("tokio", 1, |cx, count| {
+fn beside_tokio<const THEN_WAITS: bool>(what: &str, ours: Side) -> Suite {
+    let idiom = looping("tokio-idiom", OneThread, |cx, count| {
+        let mut sleep = pin!(LastActivity::until(Instant::now() + WINDOW));
+        assert!(sleep.as_mut().poll(cx).is_pending());
+        for _ in 0..count {
+            black_box(sleep.as_mut()).reschedule(Instant::now() + black_box(WINDOW));
+            assert!(!THEN_WAITS || sleep.as_mut().poll(cx).is_pending());
+        }
+    });
+    let reset = looping("tokio", OneThread, |cx, count| {
         let mut sleep = pin!(tokio::time::sleep(WINDOW));
         assert!(sleep.as_mut().poll(cx).is_pending());
         for _ in 0..count {
-            black_box(sleep.as_mut()).reset(tokio::time::Instant::now() + black_box(WINDOW));
+            black_box(sleep.as_mut()).reset(Instant::now() + black_box(WINDOW));
             assert!(!THEN_WAITS || sleep.as_mut().poll(cx).is_pending());
         }
-    })
+    });
+    let sides = vec![ours, idiom, reset, the_clock_alone(1)];
+    Suite::new(format!("Move with its clock read: {what}"), sides)
 }

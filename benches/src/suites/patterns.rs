@@ -5,7 +5,7 @@ use std::time::Duration;
 use cpu_time::{ProcessTime, ThreadTime};
 
 use super::{Side, Stopwatch, Suite};
-use crate::contenders::{BTREE, HEAP, NEXUS, TIMER_QUEUE, WHEEL};
+use crate::contenders::{BTREE, HEAP, LAZY_HEAP, NEXUS, TIMER_QUEUE, WHEEL};
 use crate::session::{Harness, Plan};
 use crate::{Clock, Entrant, Pattern};
 
@@ -17,15 +17,15 @@ pub(super) fn wheels(pattern: Pattern, timers: usize, visits: Option<u32>) -> Su
         Pattern::Expiry => Duration::from_secs(60),
         _ => Plan::VIRTUAL_WINDOW,
     };
-    let entrants = [WHEEL, TIMER_QUEUE, NEXUS, BTREE, HEAP];
+    let entrants = [WHEEL, LAZY_HEAP, TIMER_QUEUE, NEXUS, BTREE, HEAP];
     let is_quick = timers <= MOST_FOR_SLOW_PEERS || pattern == Pattern::Expiry;
     let plan = plan(pattern, timers, window, visits);
-    let suite = suite("Wheel", &entrants[..if is_quick { 5 } else { 3 }], plan);
+    let suite = suite("Wheel", &entrants[..if is_quick { 6 } else { 4 }], plan);
     let span = suite.span.max(Duration::from_micros(3 * timers as u64));
     Suite { span, ..suite }
 }
 
-/// `entrants` are ours, the best peer, and then slow peers.
+/// `entrants` are ours, the two best peers, and then slow peers.
 pub(super) fn futures(
     kind: &str,
     entrants: &[Entrant],
@@ -34,7 +34,11 @@ pub(super) fn futures(
     visits: Option<u32>,
 ) -> Suite {
     let is_quick = timers <= MOST_FOR_SLOW_PEERS;
-    let entrants = if is_quick { entrants } else { &entrants[..2] };
+    let entrants = if is_quick {
+        entrants
+    } else {
+        &entrants[..entrants.len().min(3)]
+    };
     let plan = plan(pattern, timers, Plan::real_window(timers), visits);
     let span = 3 * plan.window;
     Suite {

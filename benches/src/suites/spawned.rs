@@ -5,16 +5,16 @@ use std::time::Duration;
 use cpu_time::ProcessTime;
 
 use super::{Side, Suite};
-use crate::runtimes::tokio_with_workers;
+use crate::runtimes::Scheduler::{self, TwoWorkers};
 
 const SLEEPS_EACH: u64 = 3;
 const LONGEST_SLEEP_MICROS: u64 = 200_000;
 
 pub(super) fn sleep_and_wake(tasks: u64) -> Suite {
-    let sides = vec![
-        side("tickwheel", tasks, tickwheel::sleep),
-        side("tokio", tasks, tokio::time::sleep),
-    ];
+    let mut sides = vec![side("tickwheel", TwoWorkers, tasks, tickwheel::sleep)];
+    for (name, scheduler) in TwoWorkers.tokio_timers() {
+        sides.push(side(name, scheduler, tasks, tokio::time::sleep));
+    }
     let count = indicatif::HumanCount(tasks);
     Suite {
         operations: tasks * SLEEPS_EACH,
@@ -23,7 +23,7 @@ pub(super) fn sleep_and_wake(tasks: u64) -> Suite {
     }
 }
 
-fn side<S>(name: &'static str, tasks: u64, sleep: fn(Duration) -> S) -> Side
+fn side<S>(name: &'static str, scheduler: Scheduler, tasks: u64, sleep: fn(Duration) -> S) -> Side
 where
     S: Future<Output = ()> + Send + 'static,
 {
@@ -40,7 +40,7 @@ where
         }
     };
     Side::new(name, move || {
-        let runtime = tokio_with_workers(2);
+        let runtime = scheduler.build();
         Box::new(move |iterations| {
             let start = ProcessTime::now();
             for _ in 0..iterations {

@@ -1,0 +1,68 @@
+//! A row's figures, and how they compare.
+
+use lab::Spread;
+use lab::contenders::is_ours;
+use lab::figures::Row;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub struct Score {
+    pub name: String,
+    pub unit: String,
+    pub ours: Figure,
+    pub others: Vec<Figure>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Figure {
+    pub side: String,
+    #[serde(flatten)]
+    pub spread: Spread,
+}
+
+impl Figure {
+    pub fn is_a_peer(&self) -> bool {
+        !is_ours(&self.side) && !self.side.starts_with('(')
+    }
+}
+
+impl Score {
+    /// The sides take turns, so that a change in the machine's speed falls on them all.
+    pub fn measure(row: &Row, samples: u8) -> Score {
+        row.adapter.select();
+        let mut columns = vec![Vec::new(); row.probes.len()];
+        for _ in 0..samples {
+            for (column, probe) in columns.iter_mut().zip(&row.probes) {
+                column.push((probe.measure)());
+            }
+        }
+        // This fails if a row with no adapter has installed one along the way.
+        row.adapter.select();
+
+        let mut figures = row
+            .probes
+            .iter()
+            .zip(columns)
+            .map(|(probe, column)| Figure {
+                side: probe.name.into(),
+                spread: Spread::of(column),
+            });
+        Score {
+            name: row.name.clone(),
+            unit: row.unit.into(),
+            ours: figures.next().expect("a row has our side"),
+            others: figures.collect(),
+        }
+    }
+
+    pub fn best_peer(&self) -> Option<&Figure> {
+        let peers = self.others.iter().filter(|figure| figure.is_a_peer());
+        peers.min_by(|a, b| a.spread.median.total_cmp(&b.spread.median))
+    }
+
+    /// The peer's cost over ours.
+    pub fn ratio(&self, peer: &Figure) -> f64 {
+        let (ours, peer) = (self.ours.spread.median, peer.spread.median);
+        if ours == peer { 1.0 } else { peer / ours }
+    }
+}
