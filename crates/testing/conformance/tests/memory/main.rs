@@ -2,6 +2,7 @@
 
 mod budgets;
 mod bursts;
+mod delay_queue;
 mod leaks;
 
 use std::alloc::System;

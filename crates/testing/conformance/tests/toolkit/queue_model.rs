@@ -16,6 +16,7 @@ fn a_queue_agrees_with_a_sorted_model() {
         let mut pair = Pair::new(seed);
         (0..400).for_each(|_| pair.step());
         taken += pair.taken;
+        pair.move_to_another_queue();
     }
     assert!(taken > 5_000, "only {taken} values expired");
 }
@@ -71,7 +72,8 @@ impl Pair {
             48..56 => self.remove(),
             56..66 => assert_eq!(self.queue.peek(), self.first(), "seed {}", self.seed),
             66..88 => self.poll(),
-            88..98 => self.clock.advance(self.unit * self.rng.u32(0..8)),
+            88 => self.retain(),
+            89..98 => self.clock.advance(self.unit * self.rng.u32(0..8)),
             98 => self.queue.shrink_to_fit(),
             _ if self.rng.bool() => self.clear(),
             _ => self.clock.advance(self.unit * 5_000),
@@ -152,6 +154,30 @@ impl Pair {
             let expected = self.forget(value).map(|()| value);
             assert_eq!(self.queue.remove(key), expected, "seed {}", self.seed);
         }
+    }
+
+    fn retain(&mut self) {
+        let mut seen = Vec::new();
+        self.queue.retain(|key, value| {
+            seen.push((*value, key));
+            *value % 3 != 0
+        });
+        seen.sort_unstable_by_key(|&(value, _)| value);
+        let live = self.live.keys().map(|&it| (it, self.keys[it as usize]));
+        assert_eq!(seen, Vec::from_iter(live), "seed {}", self.seed);
+        for (value, _) in seen.into_iter().filter(|(value, _)| value % 3 == 0) {
+            self.forget(value).unwrap();
+        }
+    }
+
+    fn move_to_another_queue(self) {
+        assert!((&self.queue).into_iter().eq(self.queue.iter()));
+        let mut other = self.clock.timer().delay_queue();
+        other.extend(self.queue);
+        let mut expected = Vec::from_iter(self.live);
+        expected.sort_by_key(|(_, live)| (live.when.is_none(), live.when, live.set_at_step));
+        let expected = expected.iter().map(|(value, live)| (live.when, *value));
+        assert!(other.into_iter().eq(expected), "seed {}", self.seed);
     }
 
     fn clear(&mut self) {

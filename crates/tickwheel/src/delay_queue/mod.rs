@@ -1,5 +1,8 @@
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+//! A queue of values that expire: a wheel of its own, and one sleep for its earliest deadline.
+
+mod collection;
+mod order;
+
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -8,6 +11,7 @@ use std::time::Duration;
 use futures_core::{FusedStream, Stream};
 use tickwheel_core::{Key, StaleKey, Wheel};
 
+use self::order::{Entry, Front, Rank};
 use crate::block::{Backlog, stack};
 use crate::driver::Timer;
 use crate::sleep::Sleep;
@@ -16,6 +20,8 @@ use crate::time::{Instant, IntoDeadline, NEVER, ticks};
 /// Values with deadlines that can be moved or cancelled by key, and a `Stream` of those that expire,
 /// in order of deadline. Equal deadlines come in the order they were set. When it is empty it waits;
 /// [`until_empty`](Self::until_empty) is a stream that ends.
+///
+/// Its memory follows the values that it holds, apart from what was [reserved](Self::reserve).
 ///
 /// ```
 /// use std::time::Duration;
@@ -39,37 +45,13 @@ use crate::time::{Instant, IntoDeadline, NEVER, ticks};
 /// A value leaves the queue only in the poll that returns it.
 pub struct DelayQueue<T> {
     wheel: Wheel<Entry<T>>,
-    /// The earliest deadlines, which the wheel has given up so that they can be put in exact order.
-    /// Their entries stay in it, disarmed. A turn whose entry has since moved or left is skipped.
-    front: BinaryHeap<Reverse<Turn>>,
+    /// The earliest entries, in exact order.
+    front: Front,
     /// A tick that the clock is known to have reached, so that a run of values shares one reading.
     reached: u64,
     /// No later than any deadline, while a task waits.
     sleep: Sleep,
     backlog: Backlog,
-}
-
-struct Entry<T> {
-    when: u64,
-    /// Counts the deadlines that the queue has been given.
-    number: u64,
-    value: T,
-}
-
-/// An entry's place in the order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn {
-    when: u64,
-    number: u64,
-    key_bits: u64,
-}
-
-impl Turn {
-    /// `None` if the entry has been moved, or has left.
-    fn key<T>(&self, wheel: &Wheel<Entry<T>>) -> Option<Key> {
-        let stands = |key: &Key| wheel.get(*key).is_some_and(|it| it.number == self.number);
-        Key::from_bits(self.key_bits).filter(stands)
-    }
 }
 
 /// A value that has left a [`DelayQueue`] because its deadline came.
@@ -100,7 +82,7 @@ impl<T> DelayQueue<T> {
     pub(crate) fn on(timer: &Timer) -> Self {
         DelayQueue {
             wheel: Wheel::new(),
-            front: BinaryHeap::new(),
+            front: Front::default(),
             reached: 0,
             sleep: Sleep::new(NEVER, timer.local()),
             backlog: Backlog::default(),
@@ -153,7 +135,25 @@ impl<T> DelayQueue<T> {
     /// Takes a value out before it expires.
     #[inline]
     pub fn remove(&mut self, key: Key) -> Result<T, StaleKey> {
-        Ok(self.wheel.remove(key).ok_or(StaleKey)?.value)
+        let entry = self.wheel.remove(key).ok_or(StaleKey)?;
+        self.front.trim(&self.wheel);
+        Ok(entry.value)
+    }
+
+    /// Drops the values for which `keep` returns false. It sees them in no particular order.
+    ///
+    /// ```
+    /// let mut sessions = tickwheel::DelayQueue::new();
+    /// let (ours, theirs) = (sessions.insert(None, "ours"), sessions.insert(None, "theirs"));
+    /// sessions.retain(|_key, owner| *owner == "ours");
+    /// assert!(sessions.contains(ours) && !sessions.contains(theirs));
+    /// ```
+    pub fn retain(&mut self, mut keep: impl FnMut(Key, &mut T) -> bool) {
+        for key in Vec::from_iter(self.iter().map(|(key, _)| key)) {
+            if self.get_mut(key).is_some_and(|value| !keep(key, value)) {
+                let _ = self.remove(key);
+            }
+        }
     }
 
     /// A value's deadline; `None` if it has none.
@@ -193,19 +193,18 @@ impl<T> DelayQueue<T> {
 
     /// Drops every value.
     pub fn clear(&mut self) {
-        self.front.clear();
-        self.wheel.clear();
+        // `Wheel::clear` would keep the memory.
+        self.retain(|_, _| false);
     }
 
-    /// Makes room for `additional` more values.
+    /// Makes room for `additional` more values, and keeps it until [`shrink_to_fit`](Self::shrink_to_fit).
     pub fn reserve(&mut self, additional: usize) {
         self.wheel.reserve(additional);
     }
 
     /// Gives back spare memory. Keys stay valid.
     pub fn shrink_to_fit(&mut self) {
-        self.drop_skipped_turns();
-        self.front.shrink_to_fit();
+        self.front.shrink_to_fit(&self.wheel);
         self.wheel.shrink_to_fit();
     }
 
@@ -222,8 +221,8 @@ impl<T> DelayQueue<T> {
     /// assert_eq!(cache.remove(next), Ok("stale"));
     /// ```
     pub fn peek(&mut self) -> Option<(Key, Instant)> {
-        let (key, turn) = self.first_by(NEVER)?;
-        Some((key, Instant::from_nanos(turn.when)))
+        let (key, rank) = self.first_by(NEVER)?;
+        Some((key, Instant::from_nanos(rank.when)))
     }
 
     /// A stream of the values as they expire, which ends when the queue is or becomes empty. A value
@@ -252,10 +251,10 @@ impl<T> DelayQueue<T> {
                 self.reached = self.reached.max(self.sleep.timer().now().as_nanos());
                 self.first_by(self.reached)
             });
-            if let Some((key, turn)) = due {
-                return self.poll_take(key, turn, cx);
+            if let Some((key, rank)) = due {
+                return self.poll_take(key, rank, cx);
             }
-            let first = self.front.peek().map(|Reverse(turn)| turn.when);
+            let first = self.front.next_wake();
             let next_wake = first.into_iter().chain(self.wheel.next_wake()).min();
             self.sleep.reschedule(next_wake.map(Instant::from_nanos));
             if self.sleep.poll_deadline(cx.waker()).is_pending() {
@@ -265,59 +264,24 @@ impl<T> DelayQueue<T> {
         }
     }
 
-    fn poll_take(&mut self, key: Key, turn: Turn, cx: &mut Context<'_>) -> Poll<Expired<T>> {
+    fn poll_take(&mut self, key: Key, rank: Rank, cx: &mut Context<'_>) -> Poll<Expired<T>> {
         self.sleep.disarm();
         let timer = self.sleep.timer();
-        ready!((self.backlog).poll_take(turn.when, turn.number, timer, cx.waker()));
+        ready!(
+            self.backlog
+                .poll_take(rank.when, rank.number, timer, cx.waker())
+        );
         self.front.pop();
-        let entry = self.wheel.remove(key).expect("the first turn stands");
+        let value = self.remove(key).expect("the first rank is current");
         Poll::Ready(Expired {
             key,
-            when: Instant::from_nanos(turn.when),
-            value: entry.value,
+            when: Instant::from_nanos(rank.when),
+            value,
         })
     }
 
-    /// Brings the first of all turns to the top of `front`, unless it is after the tick `limit`.
-    fn first_by(&mut self, limit: u64) -> Option<(Key, Turn)> {
-        loop {
-            let first = self.first_in_front().filter(|(_, turn)| turn.when <= limit);
-            let limit = first.map_or(limit, |(_, turn)| turn.when);
-            // The wheel may yet hold an earlier or an equal deadline.
-            let Some(next) = self.wheel.next_wake().filter(|&next| next <= limit) else {
-                return first;
-            };
-            let mut unbounded = usize::MAX;
-            if let Ok(Some(key)) = self.wheel.disarm_expired_within(next, &mut unbounded) {
-                self.bring_to_front(key);
-            }
-        }
-    }
-
-    fn first_in_front(&mut self) -> Option<(Key, Turn)> {
-        loop {
-            let Reverse(turn) = *self.front.peek()?;
-            if let Some(key) = turn.key(&self.wheel) {
-                return Some((key, turn));
-            }
-            self.front.pop();
-        }
-    }
-
-    fn bring_to_front(&mut self, key: Key) {
-        if self.front.len() > 2 * self.wheel.len() {
-            self.drop_skipped_turns();
-        }
-        let turn = self.wheel.get(key).map(|entry| Turn {
-            when: entry.when,
-            number: entry.number,
-            key_bits: key.to_bits(),
-        });
-        self.front.extend(turn.map(Reverse));
-    }
-
-    fn drop_skipped_turns(&mut self) {
-        (self.front).retain(|Reverse(turn)| turn.key(&self.wheel).is_some());
+    fn first_by(&mut self, limit: u64) -> Option<(Key, Rank)> {
+        self.front.first_by(&mut self.wheel, limit)
     }
 
     #[inline]
@@ -372,10 +336,10 @@ impl<T> Stream for UntilEmpty<'_, T> {
     type Item = Expired<T>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Expired<T>>> {
-        match self.0.is_empty() {
-            true => Poll::Ready(None),
-            false => self.0.poll_expired(cx).map(Some),
+        if self.0.is_empty() {
+            return Poll::Ready(None);
         }
+        self.0.poll_expired(cx).map(Some)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
