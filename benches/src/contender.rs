@@ -1,8 +1,7 @@
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::Tasks;
-use crate::pattern::{Action, Op};
 
 /// A timer under test. It holds up to [`Setup::timers`] deadlines, numbered from zero.
 ///
@@ -13,6 +12,9 @@ pub trait Contender: 'static {
     const NAME: &'static str;
     /// What its times mean.
     const CLOCK: Clock;
+    /// Whether it wakes one of [`Setup::tasks`] whenever `expire` has work to do. On the real clock,
+    /// one that doesn't is called about every 100 µs while the lab waits.
+    const WAKES_TASKS: bool = false;
 
     /// One for each thread of a run, made on that thread.
     fn new(setup: Setup) -> Self;
@@ -36,6 +38,16 @@ pub enum Clock {
     Real,
 }
 
+impl Clock {
+    /// A duration in this clock's unit, rounded up.
+    pub(crate) fn ticks(self, duration: Duration) -> u64 {
+        match self {
+            Clock::Virtual => duration.as_nanos().div_ceil(1_000_000) as u64,
+            Clock::Real => duration.as_nanos() as u64,
+        }
+    }
+}
+
 /// What a contender is made from.
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -54,6 +66,7 @@ pub struct Entrant {
     pub name: &'static str,
     /// [`Contender::CLOCK`].
     pub clock: Clock,
+    pub(crate) wakes_tasks: bool,
     pub(crate) make: fn(Setup) -> Box<dyn Batches>,
 }
 
@@ -63,8 +76,32 @@ impl Entrant {
         Entrant {
             name: C::NAME,
             clock: C::CLOCK,
+            wakes_tasks: C::WAKES_TASKS,
             make: |setup| Box::new(C::new(setup)),
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Arm,
+    Move,
+    Cancel,
+    /// Cancel, and then arm.
+    Replace,
+}
+
+/// One operation on one timer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Op {
+    pub action: Action,
+    pub id: u32,
+    pub when: u64,
+}
+
+impl Op {
+    pub fn new(action: Action, id: u32, when: u64) -> Op {
+        Op { action, id, when }
     }
 }
 
@@ -82,10 +119,12 @@ impl<C: Contender> Batches for C {
                 self.reschedule(id, when);
                 continue;
             }
-            if action == Action::Replace {
+            if action != Action::Arm {
                 self.cancel(id);
             }
-            self.arm(id, when);
+            if action != Action::Cancel {
+                self.arm(id, when);
+            }
         }
     }
 

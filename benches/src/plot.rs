@@ -11,7 +11,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 pub struct Bar {
     /// To its left.
     pub label: String,
-    /// Its length, on a linear scale. The part above the chart's `most` is cut off.
+    /// Its length, on a linear scale. The part above the panel's `most` is cut off.
     pub value: f64,
     /// To its right.
     pub note: String,
@@ -19,51 +19,76 @@ pub struct Bar {
     pub stands_out: bool,
 }
 
-const BAR_WIDTH: i32 = 440;
-const ROW: i32 = 24;
-const TOP: i32 = 44;
-const NOTE_WIDTH: i32 = 190;
-const CHARACTER_WIDTH: i32 = 7;
+/// Bars that share a scale.
+#[derive(Clone, Debug)]
+pub struct Panel {
+    /// Above them.
+    pub heading: String,
+    /// From the top down.
+    pub bars: Vec<Bar>,
+    /// The value of the longest bar that fits.
+    pub most: f64,
+    /// A value to draw a line at.
+    pub line: Option<f64>,
+}
 
-/// The SVG of a chart whose longest bar stands for `most`. `line` is a value to rule it at, and its
-/// label.
-pub fn bars(
-    title: &str,
-    bars: &[Bar],
-    most: f64,
-    line: Option<(f64, &str)>,
-) -> anyhow::Result<String> {
-    let longest_label = bars.iter().map(|bar| bar.label.chars().count()).max();
-    let left = 20 + CHARACTER_WIDTH * longest_label.unwrap_or(0) as i32;
-    let (width, bottom) = (left + BAR_WIDTH + NOTE_WIDTH, TOP + ROW * bars.len() as i32);
-    let size = (width as u32, (bottom + ROW) as u32);
-    let end = |value: f64| left + (((value / most).min(1.0) * f64::from(BAR_WIDTH)) as i32).max(1);
+const BAR_WIDTH: i32 = 400;
+const ROW: i32 = 24;
+const TITLE_HEIGHT: i32 = 44;
+const MARGIN: i32 = 20;
+const BLUE: RGBColor = RGBColor(0x1f, 0x6f, 0xb2);
+const GREY: RGBColor = RGBColor(0xa8, 0xad, 0xb3);
+
+/// About how wide a line of text is drawn.
+fn width_of(text: &str, font_size: i32) -> i32 {
+    text.chars().count() as i32 * font_size * 7 / 16
+}
+
+/// The SVG of a chart with one panel below another.
+pub fn bars(title: &str, panels: &[Panel]) -> anyhow::Result<String> {
+    let all_bars = || panels.iter().flat_map(|panel| &panel.bars);
+    let widest = |text: fn(&Bar) -> &str| all_bars().map(|bar| width_of(text(bar), 16)).max();
+    let left = MARGIN + widest(|bar| &bar.label).unwrap_or(0);
+    let width = left + BAR_WIDTH + widest(|bar| &bar.note).unwrap_or(0) + MARGIN;
+    let width = width.max(width_of(title, 19) + MARGIN);
+    let height = TITLE_HEIGHT + ROW * (all_bars().count() + 2 * panels.len()) as i32;
     let text = |size, side| {
         let font = ("sans-serif", size).into_font();
         font.color(&BLACK).pos(Pos::new(side, VPos::Center))
     };
 
     let mut svg = String::new();
-    let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+    let area = SVGBackend::with_string(&mut svg, (width as u32, height as u32)).into_drawing_area();
     area.fill(&WHITE)?;
-    area.draw_text(title, &text(19, HPos::Center), (width / 2, TOP / 2))?;
-    for (row, bar) in (0..).zip(bars) {
-        let middle = TOP + ROW * row + ROW / 2;
-        let right = end(bar.value);
-        let note = line.map_or(right, |(value, _)| right.max(end(value))) + 8;
-        let colour = match bar.stands_out {
-            true => RGBColor(0x1f, 0x6f, 0xb2),
-            false => RGBColor(0xa8, 0xad, 0xb3),
+    area.draw_text(
+        title,
+        &text(19, HPos::Center),
+        (width / 2, TITLE_HEIGHT / 2),
+    )?;
+    let mut y = TITLE_HEIGHT + ROW / 2;
+    for panel in panels {
+        let x_of = |value: f64| {
+            let length = (value / panel.most).min(1.0) * f64::from(BAR_WIDTH);
+            left + (length as i32).max(1)
         };
-        let corners = [(left, middle - 8), (right, middle + 8)];
-        area.draw(&Rectangle::new(corners, colour.filled()))?;
-        area.draw_text(&bar.label, &text(16, HPos::Right), (left - 8, middle))?;
-        area.draw_text(&bar.note, &text(16, HPos::Left), (note, middle))?;
-    }
-    if let Some((value, label)) = line {
-        let x = end(value);
-        area.draw(&PathElement::new([(x, TOP), (x, bottom)], BLACK))?;
-        area.draw_text(label, &text(16, HPos::Center), (x, bottom + ROW / 2))?;
+        area.draw_text(&panel.heading, &text(17, HPos::Left), (left, y))?;
+        let top = y + ROW / 2;
+        for bar in &panel.bars {
+            y += ROW;
+            let right = x_of(bar.value);
+            let note = x_of(panel.line.unwrap_or(0.0)).max(right) + 8;
+            let colour = if bar.stands_out { BLUE } else { GREY };
+            area.draw(&Rectangle::new(
+                [(left, y - 8), (right, y + 8)],
+                colour.filled(),
+            ))?;
+            area.draw_text(&bar.label, &text(16, HPos::Right), (left - 8, y))?;
+            area.draw_text(&bar.note, &text(16, HPos::Left), (note, y))?;
+        }
+        if let Some(x) = panel.line.map(x_of) {
+            area.draw(&PathElement::new([(x, top), (x, y + ROW / 2)], BLACK))?;
+        }
+        y += 2 * ROW;
     }
     area.present()?;
     drop(area);
@@ -73,7 +98,9 @@ pub fn bars(
 /// Parses a `--plot` flag. It is checked before the run, so that a slip doesn't cost its results.
 pub fn svg_path(text: &str) -> anyhow::Result<PathBuf> {
     let path = std::path::absolute(text)?;
-    let is_svg = (path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    let is_svg = path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
     ensure!(is_svg, "plots are SVG, so the name must end in .svg");
     let has_folder = path.parent().is_some_and(|folder| folder.is_dir());
     ensure!(has_folder, "its folder doesn't exist");

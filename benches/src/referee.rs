@@ -51,6 +51,7 @@ impl fmt::Display for Faults {
     }
 }
 
+/// Every deadline is at least one tick after time zero.
 const UNARMED: u64 = 0;
 
 pub(crate) struct Referee {
@@ -87,25 +88,32 @@ impl Referee {
         self.places[id] as usize
     }
 
-    pub fn is_armed(&self, place: usize) -> bool {
-        self.deadlines[place] != UNARMED
+    #[inline]
+    pub fn deadline(&self, place: usize) -> Option<u64> {
+        Some(self.deadlines[place]).filter(|&when| when != UNARMED)
     }
 
-    pub fn set(&mut self, place: usize, when: u64) {
-        self.armed += usize::from(!self.is_armed(place));
-        self.deadlines[place] = when;
+    pub fn last_deadline(&self) -> u64 {
+        self.deadlines.iter().copied().max().unwrap_or(UNARMED)
+    }
+
+    /// Records a timer's new deadline, or that it was cancelled, and returns its old deadline.
+    #[inline]
+    pub fn set(&mut self, place: usize, when: Option<u64>) -> Option<u64> {
+        let old = self.deadline(place);
+        self.armed = self.armed + usize::from(when.is_some()) - usize::from(old.is_some());
+        self.deadlines[place] = when.unwrap_or(UNARMED);
+        old
     }
 
     /// `now` is no earlier than the moment at which the contender reported.
     pub fn judge(&mut self, fired: &[usize], now: u64) {
         for &id in fired {
             let place = self.places.get(id).map(|&place| place as usize);
-            let Some(place) = place.filter(|&place| self.is_armed(place)) else {
+            let Some(when) = place.and_then(|place| self.set(place, None)) else {
                 self.faults.unarmed += 1;
                 continue;
             };
-            let when = std::mem::replace(&mut self.deadlines[place], UNARMED);
-            self.armed -= 1;
             self.fired += 1;
             match self.clock {
                 _ if now < when => self.faults.early += 1,

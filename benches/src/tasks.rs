@@ -38,6 +38,10 @@ impl Tasks {
         &self.wakers[id]
     }
 
+    pub(crate) fn has_woken(&self) -> bool {
+        !self.woken.lock().is_empty()
+    }
+
     /// Moves the numbers of the timers that have been woken to the end of `ids`.
     pub fn take_woken(&self, ids: &mut Vec<usize>) {
         ids.append(&mut self.woken.lock());

@@ -1,15 +1,25 @@
-//! A whole run of one contender, on any number of threads.
+//! A whole run of one contender through a pattern, on any number of threads.
 
-use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
-use cpu_time::{ProcessTime, ThreadTime};
-use hdrhistogram::Histogram;
+use anyhow::ensure;
+use cpu_time::ThreadTime;
+use indicatif::HumanCount;
 use serde::Serialize;
 
-use crate::referee::histogram;
-use crate::session::{Harness, Plan, Tally};
-use crate::{Clock, Entrant, Faults, Pattern, memory};
+use crate::checkpoints::Checkpoints;
+use crate::outcome::{Share, seconds};
+use crate::rounds::{Plan, Rounds};
+use crate::session::Session;
+use crate::{Clock, Entrant, Mix, Pattern};
+
+pub use crate::outcome::{Outcome, Percentiles};
+
+/// The most timers in a run. With the lab's own records, the largest contender then takes about 5 GB.
+pub const MOST_TIMERS: usize = 10_000_000;
+
+/// The most visits in a window, to all timers together. `binary-heap` keeps 16 bytes for each.
+const MOST_VISITS: u64 = MOST_TIMERS as u64 * Plan::VIRTUAL_VISITS as u64;
 
 /// A run goes on for at least this many windows, so that work that was put off is paid for.
 const LEAST_WINDOWS: f64 = 3.0;
@@ -32,173 +42,133 @@ pub struct Workload {
     pub seed: u64,
 }
 
-fn seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(duration.as_secs_f64())
-}
-
-/// How one contender did. Times are in nanoseconds.
-#[derive(Clone, Debug, Serialize)]
-pub struct Outcome {
-    /// Its name.
-    pub contender: &'static str,
-    /// Its clock.
-    pub clock: Clock,
-    /// The operations measured. A cancel and the arming that follows it are one.
-    pub operations: u64,
-    /// The time in its calls, plus the CPU time of threads of its own, over the operations.
-    pub ns_per_operation: f64,
-    /// What all threads together would do in a second at that cost.
-    pub operations_per_second: f64,
-    /// Of single operations, with one clock read included.
-    pub latency_ns: Option<Percentiles>,
-    /// The longest single call to `expire`.
-    pub longest_expire_ns: u64,
-    /// Heap in use, with keys or futures and without wakers, at the start or the end if larger.
-    pub bytes_per_timer: f64,
-    /// From a deadline until the lab knew of it; absent in virtual time.
-    pub lateness_ns: Option<Percentiles>,
-    /// The timers that fired.
-    pub fired: u64,
-    /// The timers that it got wrong.
-    pub faults: Faults,
-}
-
-/// Three points of a histogram.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Percentiles {
-    /// The median.
-    pub p50: u64,
-    /// The 99th.
-    pub p99: u64,
-    /// The 99.9th.
-    pub p999: u64,
-}
-
-impl Percentiles {
-    fn of<'a>(parts: impl Iterator<Item = &'a Histogram<u64>>) -> Option<Percentiles> {
-        let mut all = histogram();
-        parts.for_each(|part| all += part);
-        let [p50, p99, p999] = [0.5, 0.99, 0.999].map(|quantile| all.value_at_quantile(quantile));
-        (!all.is_empty()).then_some(Percentiles { p50, p99, p999 })
-    }
-}
-
-/// Where every thread stops while the first reads the process's counters.
-struct Checkpoints {
-    barrier: Barrier,
-    readings: parking_lot::Mutex<Vec<(f64, ProcessTime)>>,
-}
-
-impl Checkpoints {
-    fn pass(&self) {
-        if self.barrier.wait().is_leader() {
-            let reading = (memory::live_bytes(), ProcessTime::now());
-            self.readings.lock().push(reading);
-        }
-        self.barrier.wait();
-    }
-}
-
-struct Share {
-    harness: Harness,
-    tally: Tally,
-    cpu: Duration,
-}
-
 impl Workload {
-    /// Runs `entrant`, and calls `progress` now and then with the part done, from 0 to 1.
+    /// Says why it can't be run, if it can't.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let most = HumanCount(MOST_TIMERS as u64);
+        ensure!(self.timers <= MOST_TIMERS, "the limit is {most} timers");
+        ensure!(
+            (1..=self.timers).contains(&self.threads),
+            "there must be at least one thread, and a timer for each"
+        );
+        let visits = u64::from(self.visits.unwrap_or(1)) * self.timers as u64;
+        ensure!(
+            (1..=MOST_VISITS).contains(&visits),
+            "timers times visits must be from 1 to {}",
+            HumanCount(MOST_VISITS)
+        );
+        let is_empty_mix = self.pattern == Pattern::Mix(Mix::default());
+        ensure!(
+            !is_empty_mix,
+            "a mix must have a share that is more than zero"
+        );
+        Ok(())
+    }
+
+    /// 30 s in virtual time. In real time, 4 µs for each timer and at least 50 ms.
+    pub fn default_window(&self, clock: Clock) -> Duration {
+        match clock {
+            Clock::Virtual => Plan::VIRTUAL_WINDOW,
+            Clock::Real => Plan::real_window(self.timers),
+        }
+    }
+
+    /// Runs `entrant` with the [default window](Self::default_window), and calls `progress` now and
+    /// then with the part done, from 0 to 1.
+    ///
+    /// # Panics
+    ///
+    /// If [`check`](Self::check) fails, or the contender panics on any thread.
     pub fn run(&self, entrant: Entrant, progress: &(dyn Fn(f64) + Sync)) -> Outcome {
-        self.warm_up(entrant);
-        let checkpoints = Checkpoints {
-            barrier: Barrier::new(self.threads),
-            readings: parking_lot::Mutex::new(Vec::with_capacity(3)),
+        self.run_with_window(self.default_window(entrant.clock), entrant, progress)
+    }
+
+    /// Like [`run`](Self::run), with `window` as the timers' limit. Virtual time rounds it up to a
+    /// whole millisecond.
+    ///
+    /// # Panics
+    ///
+    /// As `run` does, and if `window` is zero.
+    pub fn run_with_window(
+        &self,
+        window: Duration,
+        entrant: Entrant,
+        progress: &(dyn Fn(f64) + Sync),
+    ) -> Outcome {
+        self.check().expect("a workload that can be run");
+        assert!(!window.is_zero(), "a window must be more than zero");
+        Session::warm_up(entrant);
+        let checkpoints = Checkpoints::new(self.threads);
+        let run_thread = |thread: usize| {
+            let _guard = checkpoints.abandon_on_panic();
+            let plan = Plan {
+                pattern: self.pattern,
+                timers: (self.timers + thread) / self.threads,
+                window,
+                visits: self.visits,
+                seed: self.seed.wrapping_add(thread as u64),
+            };
+            let progress = if thread == 0 { progress } else { &|_| {} };
+            self.run_share(entrant, plan, &checkpoints, progress)
         };
         let shares: Vec<Share> = std::thread::scope(|scope| {
-            let checkpoints = &checkpoints;
-            let spawn = |i| scope.spawn(move || self.run_share(entrant, i, checkpoints, progress));
+            // Spawning panics if the system has no thread to give.
+            let _guard = checkpoints.abandon_on_panic();
+            let spawn = |thread| scope.spawn(move || run_thread(thread));
             let threads: Vec<_> = (0..self.threads).map(spawn).collect();
             let joined = threads.into_iter().map(|thread| thread.join());
-            joined.map(|share| share.expect("no panic")).collect()
+            joined
+                .filter_map(|share| share.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
         });
-        let readings = checkpoints.readings.into_inner();
-        let [(empty, _), (armed, start), (used, end)] = readings[..] else {
+
+        let [empty, armed, end] = checkpoints.into_readings()[..] else {
             unreachable!("there are three checkpoints");
         };
-
-        let sum = |part: fn(&Share) -> Duration| shares.iter().map(part).sum::<Duration>();
-        let elsewhere = (end.duration_since(start)).saturating_sub(sum(|share| share.cpu));
-        let operations = shares.iter().map(|share| share.tally.ops).sum::<u64>();
-        let cost = sum(|share| share.tally.busy) + elsewhere;
-        let ns_per_operation = cost.as_nanos() as f64 / operations.max(1) as f64;
-        let referees = || shares.iter().map(|share| &share.harness.referee);
-        let mut faults = Faults::default();
-        referees().for_each(|referee| faults.add(referee.faults));
-        let longest_expire = shares.iter().map(|share| share.tally.longest_expire).max();
-        Outcome {
-            contender: entrant.name,
-            clock: entrant.clock,
-            operations,
-            ns_per_operation,
-            operations_per_second: self.threads as f64 * 1e9 / ns_per_operation,
-            latency_ns: Percentiles::of(shares.iter().flat_map(|share| &share.harness.latency)),
-            longest_expire_ns: longest_expire.unwrap_or_default().as_nanos() as u64,
-            bytes_per_timer: (armed.max(used) - empty).max(0.0) / self.timers as f64,
-            lateness_ns: Percentiles::of(referees().map(|referee| &referee.lateness)),
-            fired: referees().map(|referee| referee.fired).sum(),
-            faults,
-        }
+        let bytes = armed.bytes.max(end.bytes) - empty.bytes;
+        Outcome::new(
+            entrant,
+            window,
+            &shares,
+            empty..end,
+            bytes / self.timers as f64,
+        )
     }
 
-    /// Starts the contender's runtime, which is not a cost of each timer.
-    fn warm_up(&self, entrant: Entrant) {
-        let plan = self.plan(entrant.clock, 0);
-        Harness::new(entrant, Plan { timers: 1, ..plan }).start();
-    }
-
-    fn plan(&self, clock: Clock, thread: usize) -> Plan {
-        Plan {
-            pattern: self.pattern,
-            timers: (self.timers + thread) / self.threads,
-            window: match clock {
-                Clock::Virtual => Plan::VIRTUAL_WINDOW,
-                Clock::Real => Plan::real_window(self.timers),
-            },
-            visits: self.visits,
-            seed: self.seed.wrapping_add(thread as u64),
-        }
-    }
-
+    /// One thread's part. `None` if another thread has panicked.
     fn run_share(
         &self,
         entrant: Entrant,
-        thread: usize,
+        plan: Plan,
         checkpoints: &Checkpoints,
         progress: &dyn Fn(f64),
-    ) -> Share {
-        let harness = Harness::new(entrant, self.plan(entrant.clock, thread)).with_latency();
-        checkpoints.pass();
+    ) -> Option<Share> {
+        let mut rounds = Rounds::new(entrant.clock, plan);
+        let harness = rounds.harness(entrant).with_latency();
+        checkpoints.pass()?;
+        let cpu = ThreadTime::now();
         let mut session = harness.start();
-        checkpoints.pass();
+        rounds.arm_all(&mut session);
+        checkpoints.pass()?;
 
-        let (start, cpu) = (Instant::now(), ThreadTime::now());
+        rounds.count_from_now(&session);
+        let start = Instant::now();
         let mut done = 0.0;
-        while done < 1.0 {
-            session.round();
+        while done < 1.0 && !checkpoints.is_abandoned() {
+            rounds.run_one(&mut session);
             let by_time = start.elapsed().div_duration_f64(self.duration);
-            done = by_time.min(session.harness.windows() / LEAST_WINDOWS);
-            if thread == 0 {
-                progress(done.min(1.0));
-            }
+            done = by_time.min(rounds.windows(&session) / LEAST_WINDOWS);
+            progress(done.min(1.0));
         }
-        let (tally, cpu) = (session.harness.tally, cpu.elapsed());
-        checkpoints.pass();
+        let (tally, cpu, pace) = (session.harness.tally, cpu.elapsed(), rounds.pace(&session));
+        checkpoints.pass()?;
 
         session.drain();
-        let harness = session.harness;
-        Share {
-            harness,
+        Some(Share {
+            harness: session.harness,
             tally,
             cpu,
-        }
+            pace,
+        })
     }
 }

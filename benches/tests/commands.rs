@@ -54,14 +54,76 @@ fn json_and_a_plot_hold_the_chosen_contenders() {
 
     assert_eq!(json["workload"]["pattern"], "expiry");
     assert_eq!(json["workload"]["seed"], 9);
-    let outcomes = json["outcomes"].as_array().unwrap();
-    let names: Vec<_> = outcomes.iter().map(|row| &row["contender"]).collect();
-    assert_eq!(names, ["tokio", "tickwheel-core"]);
-    for outcome in outcomes {
-        assert_eq!(outcome["fired"], outcome["operations"]);
+    for (clock, name, window) in [
+        ("virtual_time", "tickwheel-core", 30.0),
+        ("real_time", "tokio", 0.05),
+    ] {
+        let [outcome] = &json[clock].as_array().unwrap()[..] else {
+            panic!("{json}");
+        };
+        assert_eq!(outcome["contender"], name);
+        assert_eq!(outcome["window_seconds"], window);
+        assert_eq!(outcome["mix"]["expire"], outcome["operations"]);
     }
     let svg = std::fs::read_to_string(plot).unwrap();
-    assert!(svg.starts_with("<svg") && svg.contains("tickwheel-core"));
+    assert!(svg.starts_with("<svg"));
+    let headings = [
+        "Virtual time, window 30s",
+        "tickwheel-core",
+        "Real time, window 50ms",
+        "tokio",
+    ];
+    assert!(headings.map(|text| svg.find(text).unwrap()).is_sorted());
+}
+
+#[test]
+fn a_window_a_mix_and_samples_are_used_and_stated() {
+    let flags = "--timers 2000 --duration 1ms --window 2s --mix later=5,earlier=2,cancel=2,expire=1 \
+                 --samples 3 --contenders lazy-heap";
+    let text = printed(WORKLOAD, flags);
+    assert!(text.starts_with("Mix later=5,earlier=2,cancel=2,expire=1, 2,000 timers"));
+    assert!(text.contains("Virtual time, window 2s") && !text.contains("Real time"));
+
+    let json: serde_json::Value =
+        serde_json::from_str(&printed(WORKLOAD, &format!("{flags} --json"))).unwrap();
+    let outcome = &json["virtual_time"][0];
+    assert_eq!(outcome["window_seconds"], 2.0);
+    assert_eq!(outcome["samples"], 3);
+    let spread = &outcome["ns_per_operation_spread"];
+    assert_eq!(spread["median"], outcome["ns_per_operation"]);
+    assert!(
+        ["least", "median", "most"]
+            .map(|name| spread[name].as_f64().unwrap())
+            .is_sorted()
+    );
+}
+
+#[test]
+fn a_pace_that_no_machine_could_keep_is_shown_as_missed() {
+    let flags = "--timers 5000 --visits 10000 --window 1ms --duration 1ms --contenders tokio";
+    assert!(printed(WORKLOAD, flags).contains("(MISSED 10,000)"));
+}
+
+#[test]
+fn a_trace_is_replayed_against_every_contender() {
+    // The moves leave a wide margin, so that no contender expires a timer by running late.
+    let csv = "time_us,op,id,limit_us\n0,arm,a,9000000\n0,arm,b,9000000\n\
+               1000,move,a,20000\n2000,cancel,b,\n3000,arm,c,20000\n4000,arm,d,600000000\n";
+    std::fs::write(Path::new(FOLDER).join("<all>.csv"), csv).unwrap();
+    let json = printed(WORKLOAD, "--trace <all>.csv --json --plot trace.svg");
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+
+    let mut contenders = 0;
+    for (clock, fired) in [("virtual_time", 3), ("real_time", 2)] {
+        for outcome in json[clock].as_array().unwrap() {
+            assert_eq!(outcome["operations"], 6, "{outcome}");
+            assert_eq!(outcome["fired"], fired, "{outcome}");
+            contenders += 1;
+        }
+    }
+    assert_eq!(contenders, lab::contenders::ALL.len());
+    let svg = std::fs::read_to_string(Path::new(FOLDER).join("trace.svg")).unwrap();
+    assert!(svg.contains("&lt;all&gt;.csv"));
 }
 
 #[test]
@@ -97,6 +159,19 @@ fn a_bad_flag_is_refused_with_its_cause() {
         ),
         (WORKLOAD, "--timers 0", "0 is not in 1..="),
         (WORKLOAD, "--timers 1 --threads 2", "at least --threads"),
+        (WORKLOAD, "--timers 100000000", "not in 1..=10000000"),
+        (WORKLOAD, "--timers 1000000 --visits 1000", "to 300,000,000"),
+        (WORKLOAD, "--window 1500us", "whole milliseconds"),
+        (WORKLOAD, "--window 2days", "limit is 24h"),
+        (WORKLOAD, "--mix 70,30", "has no name"),
+        (WORKLOAD, "--mix sooner=1", "not one of later, earlier"),
+        (WORKLOAD, "--mix later=0.5", "not a whole number"),
+        (WORKLOAD, "--mix later=1,later=2", "given twice"),
+        (WORKLOAD, "--mix later=0", "more than zero"),
+        (WORKLOAD, "--mix later=1 --pattern expiry", "cannot be used"),
+        (WORKLOAD, "--trace a.csv --window 1s", "cannot be used"),
+        (WORKLOAD, "--trace absent.csv", "could not read absent.csv"),
+        (WORKLOAD, "--speed 2", "--trace"),
         (WORKLOAD, "--duration 5", "unit needed"),
         (WORKLOAD, "--duration 0s", "more than zero"),
         (WORKLOAD, "--plot out.png", "must end in .svg"),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lab::workload::Workload;
-use lab::{Clock, Contender, Entrant, Faults, Pattern, Setup, contenders};
+use lab::{Clock, Contender, Entrant, Faults, Pattern, Setup, Trace, contenders};
 
 const SOUND: u8 = 0;
 const EARLY: u8 = 1;
@@ -71,9 +71,12 @@ fn faults_of<const FLAW: u8>() -> Faults {
 #[test]
 fn every_bare_wheel_is_right_under_every_pattern() {
     use Pattern::{Expiry, Heartbeats, Requests, Retransmits};
-    let wheels = (contenders::ALL.iter()).filter(|entrant| entrant.clock == Clock::Virtual);
+    let mix = "later=1,earlier=1,cancel=1,expire=1".parse().unwrap();
+    let wheels = contenders::ALL
+        .iter()
+        .filter(|entrant| entrant.clock == Clock::Virtual);
     for &entrant in wheels {
-        for pattern in [Heartbeats, Requests, Retransmits, Expiry] {
+        for pattern in [Heartbeats, Requests, Retransmits, Expiry, Pattern::Mix(mix)] {
             let faults = faults(entrant, pattern);
             assert!(faults.is_empty(), "{}, {pattern:?}: {faults}", entrant.name);
         }
@@ -88,6 +91,21 @@ fn each_flaw_is_counted_as_what_it_is() {
     assert!(faults_of::<REPEATS>().unarmed > 0);
     assert!(faults_of::<IGNORES_MOVES>().early > 0);
     assert_eq!(faults_of::<LOSES_ONE>().lost, 2, "one on each thread");
+}
+
+#[test]
+fn a_replay_is_judged_too() {
+    let mut csv = String::from("time_us,op,id,limit_us\n");
+    for second in 0..20 {
+        csv += &format!("{second}000000,arm,{second},10000000\n");
+        csv += &format!("{second}500000,move,{second},20000000\n");
+    }
+    let trace = Trace::read(csv.as_bytes()).unwrap();
+    let faults = |entrant| trace.replay(entrant, 1, &|_| {}).faults;
+    assert_eq!(faults(Entrant::of::<List<SOUND>>()), Faults::default());
+    assert!(faults(Entrant::of::<List<LATE>>()).late > 0);
+    assert_eq!(faults(Entrant::of::<List<IGNORES_MOVES>>()).early, 20);
+    assert_eq!(faults(Entrant::of::<List<LOSES_ONE>>()).lost, 1);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod wheels;
 use std::time::{Duration, Instant};
 
 use crate::Entrant;
+use sleeps::Sleeps;
 
 /// Whether the contender, or the side of a row, with this name is tickwheel's.
 pub fn is_ours(name: &str) -> bool {
@@ -26,15 +27,17 @@ pub const ALL: &[Entrant] = &[
     NEXUS,
     BTREE,
     HEAP,
+    BACKGROUND_SLEEP,
     SLEEP,
     TOKIO_IDIOM,
     TOKIO,
     SMOL_SLEEP,
     ASYNC_IO,
     FUTURES_TIMER,
-    PINGORA,
     QUEUE,
     TOKIO_UTIL,
+    // Last, because its thread goes on waking every 10 ms for as long as the process lives.
+    PINGORA,
 ];
 
 pub(crate) const WHEEL: Entrant = Entrant::of::<wheels::Tickwheel>();
@@ -43,13 +46,15 @@ pub(crate) const NEXUS: Entrant = Entrant::of::<wheels::Nexus>();
 pub(crate) const BTREE: Entrant = Entrant::of::<collections::Tree>();
 pub(crate) const HEAP: Entrant = Entrant::of::<collections::Heap<false>>();
 pub(crate) const LAZY_HEAP: Entrant = Entrant::of::<collections::Heap<true>>();
-pub(crate) const SLEEP: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tickwheel<true>>>();
-pub(crate) const SMOL_SLEEP: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tickwheel<false>>>();
-pub(crate) const TOKIO: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Tokio>>();
-pub(crate) const TOKIO_IDIOM: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::TokioIdiom>>();
-pub(crate) const PINGORA: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::Pingora>>();
-pub(crate) const ASYNC_IO: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::AsyncIo>>();
-pub(crate) const FUTURES_TIMER: Entrant = Entrant::of::<sleeps::Sleeps<sleeps::FuturesTimer>>();
+pub(crate) const SLEEP: Entrant = Entrant::of::<Sleeps<sleeps::Tickwheel<sleeps::OnTokio>>>();
+pub(crate) const SMOL_SLEEP: Entrant = Entrant::of::<Sleeps<sleeps::Tickwheel<sleeps::OnSmol>>>();
+pub(crate) const BACKGROUND_SLEEP: Entrant =
+    Entrant::of::<Sleeps<sleeps::Tickwheel<sleeps::Background>>>();
+pub(crate) const TOKIO: Entrant = Entrant::of::<Sleeps<sleeps::Tokio>>();
+pub(crate) const TOKIO_IDIOM: Entrant = Entrant::of::<Sleeps<sleeps::TokioIdiom>>();
+pub(crate) const PINGORA: Entrant = Entrant::of::<Sleeps<sleeps::Pingora>>();
+pub(crate) const ASYNC_IO: Entrant = Entrant::of::<Sleeps<sleeps::AsyncIo>>();
+pub(crate) const FUTURES_TIMER: Entrant = Entrant::of::<Sleeps<sleeps::FuturesTimer>>();
 pub(crate) const QUEUE: Entrant = Entrant::of::<queues::Tickwheel>();
 pub(crate) const TOKIO_UTIL: Entrant = Entrant::of::<queues::TokioUtil>();
 

@@ -20,6 +20,7 @@ pub(super) struct Tickwheel {
 impl Contender for Tickwheel {
     const NAME: &'static str = "tickwheel-queue";
     const CLOCK: Clock = Clock::Real;
+    const WAKES_TASKS: bool = true;
 
     fn new(setup: Setup) -> Self {
         Tickwheel {
@@ -65,6 +66,7 @@ pub(super) struct TokioUtil {
 impl Contender for TokioUtil {
     const NAME: &'static str = "tokio-util";
     const CLOCK: Clock = Clock::Real;
+    const WAKES_TASKS: bool = true;
 
     fn new(setup: Setup) -> Self {
         TokioUtil {

@@ -1,6 +1,7 @@
 //! One future for each timer, polled when it is armed and whenever it is woken.
 
 use std::future::{Pending, pending};
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Context;
@@ -63,6 +64,7 @@ impl<L: Library> Sleeps<L> {
 impl<L: Library> Contender for Sleeps<L> {
     const NAME: &'static str = L::NAME;
     const CLOCK: Clock = Clock::Real;
+    const WAKES_TASKS: bool = true;
 
     fn new(setup: Setup) -> Self {
         Sleeps {
@@ -102,27 +104,56 @@ impl<L: Library> Contender for Sleeps<L> {
     }
 }
 
-pub(super) struct Tickwheel<const ON_TOKIO: bool> {
-    timer: tickwheel::Timer,
-    epoch: tickwheel::Instant,
+/// What drives one of our timers.
+pub(super) trait Host: 'static {
+    const NAME: &'static str;
+    fn timer() -> tickwheel::Timer;
 }
 
-impl<const ON_TOKIO: bool> Library for Tickwheel<ON_TOKIO> {
-    const NAME: &'static str = if ON_TOKIO {
-        "tickwheel-tokio"
-    } else {
-        "tickwheel-smol"
-    };
+pub(super) struct OnTokio;
+
+impl Host for OnTokio {
+    const NAME: &'static str = "tickwheel-tokio";
+    fn timer() -> tickwheel::Timer {
+        TOKIO.block_on(async { tickwheel_tokio::timer() })
+    }
+}
+
+pub(super) struct OnSmol;
+
+impl Host for OnSmol {
+    const NAME: &'static str = "tickwheel-smol";
+    fn timer() -> tickwheel::Timer {
+        tickwheel_smol::timer()
+    }
+}
+
+/// The timer that a program gets with no adapter.
+pub(super) struct Background;
+
+impl Host for Background {
+    const NAME: &'static str = "tickwheel-background";
+    fn timer() -> tickwheel::Timer {
+        tickwheel::Timer::background()
+    }
+}
+
+pub(super) struct Tickwheel<H> {
+    timer: tickwheel::Timer,
+    epoch: tickwheel::Instant,
+    host: PhantomData<H>,
+}
+
+impl<H: Host> Library for Tickwheel<H> {
+    const NAME: &'static str = H::NAME;
     type Sleep = tickwheel::Sleep;
 
     fn new(setup: &Setup) -> Self {
-        let timer = if ON_TOKIO {
-            TOKIO.block_on(async { tickwheel_tokio::timer() })
-        } else {
-            tickwheel_smol::timer()
-        };
-        let epoch = setup.epoch.into();
-        Tickwheel { timer, epoch }
+        Tickwheel {
+            timer: H::timer(),
+            epoch: setup.epoch.into(),
+            host: PhantomData,
+        }
     }
 
     #[inline]

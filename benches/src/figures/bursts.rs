@@ -44,7 +44,9 @@ where
         let burst = || {
             let _entered = runtime.enter();
             sleeps.extend((0..BURST).map(|_| Box::pin(sleep(LIMIT))));
-            (sleeps.iter_mut()).for_each(|sleep| arm(sleep.as_mut(), &tasks));
+            sleeps
+                .iter_mut()
+                .for_each(|sleep| arm(sleep.as_mut(), &tasks));
             let numbered = sleeps.drain(..).zip(1..);
             kept.extend(numbered.filter_map(|(sleep, n)| (n % one_in == 0).then_some(sleep)));
         };

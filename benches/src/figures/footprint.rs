@@ -70,7 +70,7 @@ pub(super) fn bytes_in_a_wheel(pattern: Pattern, work: &str) -> Row {
         Probe::new(entrant.name, bytes)
     };
     Row {
-        name: format!("Memory: each of 10,000 timers in a wheel, that {work}"),
+        name: format!("Memory: each of 10,000 timers in a wheel, {work}"),
         adapter: Adapter::Tokio,
         unit: "bytes",
         probes: [WHEEL, LAZY_HEAP, TIMER_QUEUE].map(probe).into(),
@@ -91,8 +91,9 @@ pub(super) fn steady_allocations() -> Row {
         allocations(|limit, tasks| {
             let mut sleep = pin!(tokio::time::sleep(limit));
             arm(sleep.as_mut(), tasks);
-            (sleep.as_mut()).reset(tokio::time::Instant::now() + 2 * limit);
-            (sleep.as_mut()).reset(tokio::time::Instant::now() + limit / 2);
+            let now = tokio::time::Instant::now();
+            sleep.as_mut().reset(now + 2 * limit);
+            sleep.as_mut().reset(now + limit / 2);
             arm(pin!(tokio::time::timeout(limit, sleep)), tasks);
         })
     };

@@ -34,10 +34,14 @@ fn wait_micros(timers: usize) -> f64 {
     let (mut rng, mut waits) = (fastrand::Rng::with_seed(1), histogram());
     for _ in 0..WAKES / timers {
         let mut sleeps: Vec<_> = (0..timers).map(|_| timer.sleep(60 * MINUTE)).collect();
-        (sleeps.iter_mut()).for_each(|sleep| arm(Pin::new(sleep), &tasks));
+        sleeps
+            .iter_mut()
+            .for_each(|sleep| arm(Pin::new(sleep), &tasks));
         // They then come out in an order that has nothing to do with their place in memory.
         rng.shuffle(&mut sleeps);
-        (sleeps.iter_mut()).for_each(|sleep| sleep.reschedule_in(MINUTE));
+        sleeps
+            .iter_mut()
+            .for_each(|sleep| sleep.reschedule_in(MINUTE));
 
         thread::scope(|threads| {
             let turn = threads.spawn(|| clock.advance(MINUTE));

@@ -6,7 +6,9 @@ mod footprint;
 mod lateness;
 mod lock_wait;
 
+use std::cell::Cell;
 use std::fmt;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::suites::{self, Stopwatch, Suite};
@@ -32,12 +34,17 @@ pub struct Probe {
     pub name: &'static str,
     /// The sample.
     pub measure: Box<dyn Fn() -> f64>,
+    /// Whether any sample fell behind the pace that the row's name gives.
+    pub missed_pace: Rc<Cell<bool>>,
 }
 
 impl Probe {
     fn new(name: &'static str, measure: impl Fn() -> f64 + 'static) -> Probe {
-        let measure = Box::new(measure);
-        Probe { name, measure }
+        Probe {
+            name,
+            measure: Box::new(measure),
+            missed_pace: Rc::default(),
+        }
     }
 }
 
@@ -54,11 +61,11 @@ pub fn all() -> Vec<Row> {
     let others = [
         lateness::sleeps_on_smol(),
         footprint::bytes_per_sleep(10_000),
-        footprint::bytes_per_sleep(100_000),
         footprint::bytes_per_sleep(1_000_000),
-        footprint::bytes_per_sleep(10_000_000),
         footprint::bytes_per_sleep_at_worst(),
+        footprint::bytes_in_a_wheel(Pattern::Heartbeats, "move later"),
         footprint::bytes_in_a_wheel(Pattern::Retransmits, "move both ways"),
+        footprint::bytes_in_a_wheel(suites::MIXED, "mixed"),
         bursts::held_after_one(),
         bursts::held_after_one_on_each_thread(),
         bursts::longest_arming(),
@@ -71,10 +78,12 @@ pub fn all() -> Vec<Row> {
 
 impl From<Suite> for Row {
     fn from(suite: Suite) -> Row {
-        let probe = |side: suites::Side| {
-            Probe::new(side.name, move || {
+        let probe = |side: suites::Side| Probe {
+            name: side.name,
+            missed_pace: side.missed_pace,
+            measure: Box::new(move || {
                 nanos_per_iteration((side.prepare)(), suite.span) / suite.operations as f64
-            })
+            }),
         };
         Row {
             name: suite.name,
@@ -87,9 +96,11 @@ impl From<Suite> for Row {
 
 fn nanos_per_iteration(mut stopwatch: Stopwatch, span: Duration) -> f64 {
     let start = Instant::now();
-    let (mut iterations, mut total) = (0, Duration::ZERO);
-    while start.elapsed() < span {
-        let more = iterations / 2 + 1;
+    let (mut iterations, mut total) = (1, stopwatch(1));
+    while let Some(left) = span.checked_sub(start.elapsed()) {
+        // Doubling keeps the calls few. Aiming at the end keeps the span a whole number of windows.
+        let share = left.div_duration_f64(start.elapsed()).min(1.0);
+        let more = (iterations as f64 * share) as u64 + 1;
         total += stopwatch(more);
         iterations += more;
     }

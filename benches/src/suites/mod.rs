@@ -9,15 +9,17 @@ mod programs;
 mod spawned;
 mod wrappers;
 
+use std::cell::Cell;
 use std::fmt;
+use std::rc::Rc;
 use std::time::Duration;
 
-use crate::Adapter;
 use crate::Pattern::{Expiry, Heartbeats, Requests, Retransmits};
 use crate::contenders::{
     ASYNC_IO, FUTURES_TIMER, PINGORA, QUEUE, SLEEP, TOKIO, TOKIO_IDIOM, TOKIO_UTIL,
 };
 use crate::runtimes::Scheduler::{OneThread, TwoWorkers};
+use crate::{Adapter, Mix, Pattern};
 use patterns::{futures, wheels};
 
 /// Runs this many iterations, and returns the time that counts.
@@ -44,6 +46,8 @@ pub struct Side {
     pub name: &'static str,
     /// Sets it up, ready to be timed.
     pub prepare: Box<dyn Fn() -> Stopwatch>,
+    /// Set when a stopwatch is dropped, if it fell behind the pace that the suite's name gives.
+    pub missed_pace: Rc<Cell<bool>>,
 }
 
 impl fmt::Debug for Side {
@@ -54,8 +58,11 @@ impl fmt::Debug for Side {
 
 impl Side {
     fn new(name: &'static str, prepare: impl Fn() -> Stopwatch + 'static) -> Side {
-        let prepare = Box::new(prepare);
-        Side { name, prepare }
+        Side {
+            name,
+            prepare: Box::new(prepare),
+            missed_pace: Rc::default(),
+        }
     }
 }
 
@@ -75,6 +82,14 @@ impl Suite {
 const THOUSAND: usize = 1_000;
 const MILLION: usize = 1_000_000;
 
+/// Most deadlines move later, but some move earlier, are cancelled or expire.
+pub(crate) const MIXED: Pattern = Pattern::Mix(Mix {
+    later: 60,
+    earlier: 20,
+    cancel: 19,
+    expire: 1,
+});
+
 /// What programs do, then the patterns, with those where tickwheel is weakest. The suites with no
 /// adapter come first, so that one process can run them all.
 pub fn headline() -> Vec<Suite> {
@@ -93,11 +108,13 @@ pub fn headline() -> Vec<Suite> {
         wheels(Requests, THOUSAND, None),
         wheels(Requests, MILLION, None),
         wheels(Retransmits, THOUSAND, None),
-        wheels(Retransmits, MILLION, None),
+        wheels(Retransmits, 100_000, None),
+        wheels(MIXED, THOUSAND, None),
+        wheels(MIXED, 100_000, None),
         wheels(Expiry, THOUSAND, None),
         wheels(Expiry, MILLION, None),
         sleeps(Heartbeats, THOUSAND, None),
-        sleeps(Heartbeats, MILLION, None),
+        sleeps(Heartbeats, 100_000, None),
         sleeps(Heartbeats, 100_000, Some(30)),
         sleeps(Heartbeats, 100_000, Some(2)),
         sleeps(Retransmits, THOUSAND, None),
@@ -134,11 +151,11 @@ pub fn all() -> Vec<Suite> {
     suites
 }
 
-fn sleeps(pattern: crate::Pattern, timers: usize, visits: Option<u32>) -> Suite {
+fn sleeps(pattern: Pattern, timers: usize, visits: Option<u32>) -> Suite {
     let entrants = [SLEEP, TOKIO_IDIOM, TOKIO, PINGORA, ASYNC_IO, FUTURES_TIMER];
     futures("Sleep", &entrants, pattern, timers, visits)
 }
 
-fn queues(pattern: crate::Pattern, timers: usize) -> Suite {
+fn queues(pattern: Pattern, timers: usize) -> Suite {
     futures("DelayQueue", &[QUEUE, TOKIO_UTIL], pattern, timers, None)
 }

@@ -1,28 +1,37 @@
-//! Suites that put contenders through a pattern. An iteration visits every timer once.
+//! Suites that put contenders through a pattern.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use cpu_time::{ProcessTime, ThreadTime};
 
-use super::{Side, Stopwatch, Suite};
+use super::{Side, Suite};
 use crate::contenders::{BTREE, HEAP, LAZY_HEAP, NEXUS, TIMER_QUEUE, WHEEL};
-use crate::session::{Harness, Plan};
-use crate::{Clock, Entrant, Pattern};
+use crate::rounds::{Plan, Rounds};
+use crate::session::{Session, Tally};
+use crate::{Clock, Entrant, Pace, Pattern};
 
-/// Above this the slowest peers are left out: each would take minutes. `workload` still runs them.
+/// From this size the slowest peers are left out: each would take minutes. `workload` still runs them.
 const MOST_FOR_SLOW_PEERS: usize = 100_000;
 
+/// A paced row in real time allows this for each visit, so that tokio can keep the pace.
+const PACED_VISIT: Duration = Duration::from_nanos(200);
+
 pub(super) fn wheels(pattern: Pattern, timers: usize, visits: Option<u32>) -> Suite {
-    let window = match pattern {
-        Pattern::Expiry => Duration::from_secs(60),
-        _ => Plan::VIRTUAL_WINDOW,
+    let is_small = timers < MOST_FOR_SLOW_PEERS;
+    let entrants: &[Entrant] = match pattern {
+        _ if is_small => &[WHEEL, LAZY_HEAP, TIMER_QUEUE, NEXUS, BTREE, HEAP],
+        Pattern::Expiry => &[WHEEL, LAZY_HEAP, TIMER_QUEUE, BTREE],
+        _ => &[WHEEL, LAZY_HEAP, TIMER_QUEUE],
     };
-    let entrants = [WHEEL, LAZY_HEAP, TIMER_QUEUE, NEXUS, BTREE, HEAP];
-    let is_quick = timers <= MOST_FOR_SLOW_PEERS || pattern == Pattern::Expiry;
+    // A lazy contender pays once in each window, so only whole windows are timed.
+    let (window, rounds) = match pattern {
+        Pattern::Expiry => (Duration::from_secs(60), 1),
+        _ => (Plan::VIRTUAL_WINDOW, visits.unwrap_or(Plan::VIRTUAL_VISITS)),
+    };
     let plan = plan(pattern, timers, window, visits);
-    let suite = suite("Wheel", &entrants[..if is_quick { 6 } else { 4 }], plan);
-    let span = suite.span.max(Duration::from_micros(3 * timers as u64));
-    Suite { span, ..suite }
+    suite("Wheel", entrants, plan, rounds.into())
 }
 
 /// `entrants` are ours, the two best peers, and then slow peers.
@@ -33,18 +42,18 @@ pub(super) fn futures(
     timers: usize,
     visits: Option<u32>,
 ) -> Suite {
-    let is_quick = timers <= MOST_FOR_SLOW_PEERS;
-    let entrants = if is_quick {
-        entrants
+    let has_slow_peers = timers < MOST_FOR_SLOW_PEERS && visits.is_none();
+    let count = if has_slow_peers {
+        entrants.len()
     } else {
-        &entrants[..entrants.len().min(3)]
+        entrants.len().min(3)
     };
-    let plan = plan(pattern, timers, Plan::real_window(timers), visits);
-    let span = 3 * plan.window;
-    Suite {
-        span,
-        ..suite(kind, entrants, plan)
-    }
+    let paced_window = PACED_VISIT * visits.unwrap_or(0) * timers as u32;
+    let window = Plan::real_window(timers).max(paced_window);
+    let plan = plan(pattern, timers, window, visits);
+    let suite = suite(kind, &entrants[..count], plan, 1);
+    let span = suite.span.max(2 * window);
+    Suite { span, ..suite }
 }
 
 fn plan(pattern: Pattern, timers: usize, window: Duration, visits: Option<u32>) -> Plan {
@@ -57,43 +66,104 @@ fn plan(pattern: Pattern, timers: usize, window: Duration, visits: Option<u32>) 
     }
 }
 
-fn suite(kind: &str, entrants: &[Entrant], plan: Plan) -> Suite {
+/// An iteration is this many `rounds`.
+fn suite(kind: &str, entrants: &[Entrant], plan: Plan, rounds: u64) -> Suite {
     let work = match plan.pattern {
         Pattern::Heartbeats => "move later",
         Pattern::Requests => "cancel and arm",
         Pattern::Retransmits => "move both ways",
         Pattern::Expiry => "arm and expire",
+        Pattern::Mix(_) => "mixed",
     };
     let timers = indicatif::HumanCount(plan.timers as u64);
     let pace = (plan.visits).map_or(String::new(), |visits| format!(", {visits} moves a window"));
-    let side = |&entrant: &Entrant| Side::new(entrant.name, move || stopwatch(entrant, plan));
-    let sides = entrants.iter().map(side).collect();
+    let sides = entrants
+        .iter()
+        .map(|&entrant| side(entrant, plan, rounds))
+        .collect();
     Suite {
-        operations: plan.timers as u64,
+        operations: rounds * plan.timers as u64,
         ..Suite::new(format!("{kind}: {work}, {timers} timers{pace}"), sides)
     }
 }
 
-fn stopwatch(entrant: Entrant, plan: Plan) -> Stopwatch {
-    let mut session = Harness::new(entrant, plan).start();
-    // From the first window's end, work that was put off comes back as fast as it is made.
-    while session.harness.windows() < 1.0 {
-        session.round();
+fn side(entrant: Entrant, plan: Plan, rounds: u64) -> Side {
+    let missed_pace = Rc::new(Cell::new(false));
+    let flag = Rc::clone(&missed_pace);
+    let side = Side::new(entrant.name, move || {
+        let mut run = Run::warmed_up(entrant, plan, flag.clone());
+        Box::new(move |iterations| run.time(iterations * rounds))
+    });
+    Side {
+        missed_pace,
+        ..side
     }
-    Box::new(move |rounds| {
-        let before = session.harness.tally;
-        let cpu = (entrant.clock == Clock::Real).then(|| (ProcessTime::now(), ThreadTime::now()));
-        (0..rounds).for_each(|_| session.round());
+}
+
+struct Run {
+    name: &'static str,
+    timers: u64,
+    session: Session,
+    rounds: Rounds,
+    /// The pace at the end of the latest timed round.
+    pace: Option<Pace>,
+    missed_pace: Rc<Cell<bool>>,
+}
+
+impl Run {
+    fn warmed_up(entrant: Entrant, plan: Plan, missed_pace: Rc<Cell<bool>>) -> Run {
+        let mut rounds = Rounds::new(entrant.clock, plan);
+        let mut session = rounds.harness(entrant).start();
+        rounds.arm_all(&mut session);
+        // From the first window's end, work that was put off comes back as fast as it is made.
+        while rounds.windows(&session) < 1.0 {
+            rounds.run_one(&mut session);
+        }
+        rounds.count_from_now(&session);
+        Run {
+            name: entrant.name,
+            timers: plan.timers as u64,
+            session,
+            rounds,
+            pace: None,
+            missed_pace,
+        }
+    }
+
+    fn time(&mut self, rounds: u64) -> Duration {
+        let session = &mut self.session;
+        session.harness.tally = Tally::default();
+        let is_real = session.clock() == Clock::Real;
+        let cpu = is_real.then(|| (ProcessTime::now(), ThreadTime::now()));
+        (0..rounds).for_each(|_| self.rounds.run_one(session));
         let elsewhere = cpu.map_or(Duration::ZERO, |(process, thread)| {
             let here = thread.elapsed();
             process.elapsed().saturating_sub(here)
         });
 
-        let after = session.harness.tally;
+        self.pace = Some(self.rounds.pace(session));
         let faults = std::mem::take(&mut session.harness.referee.faults);
-        faults.judge(entrant.name).unwrap();
+        faults.judge(self.name).unwrap();
         // A visit to a timer that is being left to expire is no operation.
-        let scale = (rounds * plan.timers as u64) as f64 / (after.ops - before.ops) as f64;
-        (after.busy - before.busy + elsewhere).mul_f64(scale)
-    })
+        let Tally { ops, busy, .. } = session.harness.tally;
+        (busy + elsewhere).mul_f64((rounds * self.timers) as f64 / ops.max(1) as f64)
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if let Some(Pace {
+            missed: true,
+            achieved,
+            unit,
+            ..
+        }) = self.pace
+        {
+            eprintln!(
+                "warning: {} missed the pace, at {achieved:.1} {unit}",
+                self.name
+            );
+            self.missed_pace.set(true);
+        }
+    }
 }

@@ -24,9 +24,10 @@ struct Flags {
     /// Print the names of the rows, and run none
     #[arg(long)]
     list: bool,
-    /// How often the sides of a row take turns; each figure is the median
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
-    samples: u8,
+    /// How often the sides of a row take turns; each figure is the median [default: 3, or 1 for a row
+    /// whose first sample takes over 5 s]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
+    samples: Option<u8>,
     /// Run only the sides with these names beside ours; `--beside none` is for a profiler
     #[arg(long, value_delimiter = ',', value_name = "SIDES")]
     beside: Vec<String>,
@@ -98,7 +99,8 @@ impl Flags {
         eprintln!("{}", row.name);
         let start = Instant::now();
         let output = Command::new(std::env::current_exe()?)
-            .args([&row.name, "--json", "--samples", &self.samples.to_string()])
+            .args([&row.name, "--json"])
+            .args(self.samples.map(|samples| format!("--samples={samples}")))
             .args(self.beside.iter().map(|side| format!("--beside={side}")))
             .stderr(Stdio::inherit())
             .output()?;

@@ -1,6 +1,6 @@
 //! Scores as tables and as a plot.
 
-use lab::plot::{self, Bar, rounded};
+use lab::plot::{self, Bar, Panel, rounded};
 
 use crate::score::{Figure, Score};
 
@@ -31,9 +31,15 @@ pub fn tables(scores: &[Score]) -> String {
 }
 
 pub fn cells(score: &Score) -> Vec<String> {
-    let named = |figure: &Figure| format!("{} {}", figure.side, rounded(figure.spread.median));
+    let median = |figure: &Figure| rounded(figure.spread.median);
+    let named = |figure: &Figure| format!("{} {}{}", figure.side, median(figure), caveat(figure));
     let ratio = |peer| format!("{}x", rounded(score.ratio(peer)));
-    let ours = format!("{} {}", rounded(score.ours.spread.median), score.unit);
+    let ours = format!(
+        "{} {}{}",
+        median(&score.ours),
+        score.unit,
+        caveat(&score.ours)
+    );
     let mut cells = vec![score.name.clone(), ours];
     let best = score.best_peer();
     if let Some(peer) = best {
@@ -52,6 +58,14 @@ pub fn cells(score: &Score) -> Vec<String> {
     cells
 }
 
+fn caveat(figure: &Figure) -> &'static str {
+    if figure.missed_pace {
+        " (missed the pace)"
+    } else {
+        ""
+    }
+}
+
 /// The ratios of the rows that are timed in nanoseconds.
 pub fn plot(scores: &[Score]) -> anyhow::Result<String> {
     let bar = |score: &Score| {
@@ -60,12 +74,16 @@ pub fn plot(scores: &[Score]) -> anyhow::Result<String> {
         Some(Bar {
             label: score.name.clone(),
             value: ratio,
-            note: format!("{}x {}", rounded(ratio), peer.side),
+            note: format!("{}x {}{}", rounded(ratio), peer.side, caveat(&score.ours)),
             stands_out: ratio >= 1.0,
         })
     };
     let timed = scores.iter().filter(|score| score.unit == "ns");
-    let bars: Vec<Bar> = timed.filter_map(bar).collect();
-    let title = "tickwheel's speed over its best peer's (grey: slower; bars end at 8x)";
-    plot::bars(title, &bars, LONGEST_BAR, Some((1.0, "1x")))
+    let panel = Panel {
+        heading: format!("The line is 1x, grey is slower, and bars end at {LONGEST_BAR}x"),
+        bars: timed.filter_map(bar).collect(),
+        most: LONGEST_BAR,
+        line: Some(1.0),
+    };
+    plot::bars("tickwheel's speed over its best peer's", &[panel])
 }

@@ -1,9 +1,14 @@
 //! A row's figures, and how they compare.
 
+use std::time::{Duration, Instant};
+
 use lab::Spread;
 use lab::contenders::is_ours;
 use lab::figures::Row;
 use serde::{Deserialize, Serialize};
+
+/// By default, a row whose sides take longer than this together is sampled only once.
+const LONG_SAMPLE: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 pub struct Score {
@@ -18,6 +23,7 @@ pub struct Figure {
     pub side: String,
     #[serde(flatten)]
     pub spread: Spread,
+    pub missed_pace: bool,
 }
 
 impl Figure {
@@ -28,10 +34,14 @@ impl Figure {
 
 impl Score {
     /// The sides take turns, so that a change in the machine's speed falls on them all.
-    pub fn measure(row: &Row, samples: u8) -> Score {
+    pub fn measure(row: &Row, samples: Option<u8>) -> Score {
         row.adapter.select();
         let mut columns = vec![Vec::new(); row.probes.len()];
-        for _ in 0..samples {
+        let start = Instant::now();
+        for sample in 0..samples.unwrap_or(3) {
+            if sample == 1 && samples.is_none() && start.elapsed() > LONG_SAMPLE {
+                break;
+            }
             for (column, probe) in columns.iter_mut().zip(&row.probes) {
                 column.push((probe.measure)());
             }
@@ -46,6 +56,7 @@ impl Score {
             .map(|(probe, column)| Figure {
                 side: probe.name.into(),
                 spread: Spread::of(column),
+                missed_pace: probe.missed_pace.get(),
             });
         Score {
             name: row.name.clone(),

@@ -1,110 +1,79 @@
-//! Runs one pattern over several timers, checks what they fired, and compares them.
+//! Runs a pattern or a recorded trace over several timers, checks what they fired, and compares them.
 
+mod flags;
+mod job;
 mod report;
 
 use std::io::Write;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, value_parser};
+use anyhow::Context;
+use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
-use lab::workload::{Outcome, Workload};
-use lab::{Entrant, Pattern, contenders, plot};
+use lab::Entrant;
+use lab::workload::Outcome;
 
-/// Runs one pattern over several timers, checks what they fired, and compares them.
-#[derive(Parser)]
-#[command(name = "workload")]
-struct Flags {
-    /// What is done to the timers
-    #[arg(long, value_enum, default_value_t = Pattern::Heartbeats)]
-    pattern: Pattern,
-    /// How many timers, over all threads
-    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
-    timers: u32,
-    /// How many threads, each with timers of its own
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=1024))]
-    threads: u32,
-    /// The least time for each contender, such as 500ms or 2s; a run also lasts three windows
-    #[arg(long, default_value = "1s", value_parser = positive_duration)]
-    duration: Duration,
-    /// Visits to each timer in a window [default: 30 for wheels, flat out for futures]
-    #[arg(long, value_parser = value_parser!(u32).range(1..=10_000))]
-    visits: Option<u32>,
-    /// Decides the order of visits, and random limits
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// Which timers to run, separated by commas [default: all]
-    #[arg(long, value_delimiter = ',', value_parser = entrant())]
-    contenders: Vec<Entrant>,
-    /// Print JSON in place of the table
-    #[arg(long)]
-    json: bool,
-    /// Also draw the cost of an operation
-    #[arg(long, value_name = "FILE.svg", value_parser = plot::svg_path)]
-    plot: Option<PathBuf>,
+use flags::Flags;
+use job::Job;
+use report::Report;
+
+fn main() -> ExitCode {
+    let Err(error) = compare(Flags::parse()) else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
 }
 
-fn entrant() -> impl TypedValueParser<Value = Entrant> {
-    let all = || contenders::ALL.iter().copied();
-    PossibleValuesParser::new(all().map(|entrant| entrant.name))
-        .try_map(move |name| all().find(|entrant| entrant.name == name).ok_or("unknown"))
-}
-
-fn positive_duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
-    ensure!(!duration.is_zero(), "it must be more than zero");
-    Ok(duration)
-}
-
-fn main() -> anyhow::Result<()> {
-    let flags = Flags::parse();
-    if flags.timers < flags.threads {
-        let message = "--timers must be at least --threads, so that each thread has one";
-        (Flags::command().error(ErrorKind::ArgumentConflict, message)).exit();
+fn compare(flags: Flags) -> anyhow::Result<()> {
+    let job = Job::new(&flags)?;
+    if let Job::Pattern { workload, .. } = &job {
+        warn_if_cores_are_shared(workload.threads);
     }
-    let workload = Workload {
-        pattern: flags.pattern,
-        timers: flags.timers as usize,
-        threads: flags.threads as usize,
-        duration: flags.duration,
-        visits: flags.visits,
-        seed: flags.seed,
-    };
-    let outcomes = match &flags.contenders[..] {
-        [] => run(&workload, contenders::ALL)?,
-        chosen => run(&workload, chosen)?,
-    };
+    let samples = run(&job, flags.entrants(), flags.samples)?;
 
-    let text = match flags.json {
-        true => report::json(&workload, &outcomes)?,
-        false => report::table(&workload, &outcomes),
+    let report = Report::new(&job, &samples);
+    let text = if flags.json {
+        report.json()?
+    } else {
+        report.tables()
     };
     writeln!(std::io::stdout(), "{text}")?;
     if let Some(path) = flags.plot {
-        std::fs::write(&path, report::plot(&workload, &outcomes)?)
+        std::fs::write(&path, report.plot()?)
             .with_context(|| format!("could not write {}", path.display()))?;
     }
-    for outcome in outcomes {
+    for outcome in report.outcomes() {
         outcome.faults.judge(outcome.contender)?;
     }
     Ok(())
 }
 
-fn run(workload: &Workload, entrants: &[Entrant]) -> anyhow::Result<Vec<Outcome>> {
+fn warn_if_cores_are_shared(threads: usize) {
+    let cores = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
+    if threads > cores {
+        eprintln!(
+            "warning: {threads} threads share {cores} cores, so costs include waits for a core"
+        );
+    }
+}
+
+/// Each entrant's samples. They take turns, so that a change in the machine's speed falls on all.
+fn run(job: &Job, entrants: &[Entrant], samples: u8) -> anyhow::Result<Vec<Vec<Outcome>>> {
+    let runs = entrants.len() * usize::from(samples);
     let style = ProgressStyle::with_template("{bar:40} {percent:>3}%  {msg}")?;
-    let bar = ProgressBar::new(100 * entrants.len() as u64).with_style(style);
-    let run_one = |(done, entrant): (u64, &Entrant)| {
+    let bar = ProgressBar::new(100 * runs as u64).with_style(style);
+    let mut outcomes = vec![Vec::new(); entrants.len()];
+    for run in 0..runs {
+        let index = run % entrants.len();
+        let entrant = entrants[index];
         bar.set_message(entrant.name);
         if bar.is_hidden() {
-            eprintln!("[{}/{}] {}", done + 1, entrants.len(), entrant.name);
+            eprintln!("[{}/{runs}] {}", run + 1, entrant.name);
         }
-        let progress = |part: f64| bar.set_position(100 * done + (100.0 * part) as u64);
-        workload.run(*entrant, &progress)
-    };
-    let outcomes = (0..).zip(entrants).map(run_one).collect();
+        let progress = |part: f64| bar.set_position((100.0 * (run as f64 + part)) as u64);
+        outcomes[index].push(job.run(entrant, &progress));
+    }
     bar.finish_and_clear();
     Ok(outcomes)
 }

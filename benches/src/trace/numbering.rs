@@ -1,0 +1,107 @@
+//! Checks that a trace's rows make sense in order, and gives their ids the numbers that contenders use.
+//!
+//! A number is used again once its timer has gone. So a contender holds as many timers as the program
+//! did, although each request may have had an id of its own.
+
+use std::collections::HashMap;
+
+use anyhow::{bail, ensure};
+use indicatif::HumanCount;
+use tickwheel_core::{Key, Wheel};
+
+use super::rows::{Row, quoted};
+use super::{Event, MOST_MICROS};
+use crate::contender::Action;
+use crate::workload::MOST_TIMERS;
+
+/// How long after its deadline a timer keeps its number, so that a contender has time to fire it.
+pub(super) const KEPT_MICROS: u64 = 1_000_000;
+
+#[derive(Default)]
+pub(super) struct Numbering {
+    /// The ids that have been armed and not cancelled.
+    keys: HashMap<Box<[u8]>, Key>,
+    /// The number of each timer, under its deadline.
+    taken: Wheel<u32>,
+    free: Vec<u32>,
+    /// The times of the first row and of the latest, as they were written.
+    times: Option<(u64, u64)>,
+}
+
+impl Numbering {
+    /// How many numbers have been needed.
+    pub fn timers(&self) -> usize {
+        self.taken.len() + self.free.len()
+    }
+
+    /// What a row does. `None` if it cancels a timer that has expired.
+    pub fn event(&mut self, row: Row<'_>) -> anyhow::Result<Option<Event>> {
+        let time = self.advance_to(row.time)?;
+        ensure!(row.limit <= MOST_MICROS, "limit_us is over 365 days");
+        let deadline = time + row.limit;
+
+        let known = self.keys.get(row.id).copied();
+        let armed = known.filter(|&key| self.taken.when(key).ok().flatten() > Some(time));
+        let id = || quoted(row.id);
+        let (action, timer) = match (row.action, armed) {
+            (Action::Arm, Some(_)) => {
+                bail!("{} is armed already: move it, or cancel it first", id())
+            }
+            (Action::Move | Action::Cancel, None) if known.is_none() => {
+                bail!("{} has not been armed, or has been cancelled", id())
+            }
+            (Action::Cancel, _) => {
+                self.keys.remove(row.id);
+                let Some(timer) = armed.and_then(|key| self.taken.remove(key)) else {
+                    return Ok(None);
+                };
+                self.free.push(timer);
+                (Action::Cancel, timer)
+            }
+            (_, Some(key)) => {
+                self.taken.reschedule(key, deadline)?;
+                (Action::Move, *self.taken.get(key).expect("a live key"))
+            }
+            (_, None) => (Action::Arm, self.arm(row.id, deadline)?),
+        };
+        Ok(Some(Event {
+            time,
+            limit: row.limit,
+            timer,
+            action,
+        }))
+    }
+
+    /// Frees the numbers of timers that expired a while ago. Returns the time since the first row.
+    fn advance_to(&mut self, written: u64) -> anyhow::Result<u64> {
+        let (first, latest) = self.times.unwrap_or((written, written));
+        ensure!(
+            written >= latest,
+            "time_us goes back from {latest} to {written}: sort the rows by time"
+        );
+        self.times = Some((first, written));
+        let time = written - first;
+        ensure!(
+            time <= MOST_MICROS,
+            "time_us is over 365 days after the first row's"
+        );
+        if let Some(long_ago) = time.checked_sub(KEPT_MICROS) {
+            while let Some(expired) = self.taken.pop_expired(long_ago) {
+                self.free.push(expired.value);
+            }
+        }
+        Ok(time)
+    }
+
+    fn arm(&mut self, id: &[u8], deadline: u64) -> anyhow::Result<u32> {
+        let timer = self.free.pop().unwrap_or(self.taken.len() as u32);
+        let most = HumanCount(MOST_TIMERS as u64);
+        ensure!(
+            self.taken.len() < MOST_TIMERS,
+            "the limit is {most} timers at once"
+        );
+        self.keys
+            .insert(id.into(), self.taken.insert(deadline, timer));
+        Ok(timer)
+    }
+}
