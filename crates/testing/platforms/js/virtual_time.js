@@ -1,45 +1,87 @@
-// Replaces `performance.now` and `setTimeout`. Whenever nothing else is left to run, the time jumps to
-// the pending timeout. As in node, one that is too long fires at once.
+// Replaces `performance.now`, `setTimeout` and `MessageChannel`. Whenever nothing else is left to run,
+// the time jumps to the next timeout. As in node, one that is too long fires at once.
+//
+// The host can be changed. Only node's handles are objects. A hidden tab throttles as Chrome does after
+// five minutes: timeouts fire on whole seconds, and from the fifth in a chain on whole minutes.
 (() => {
   let now = 0;
-  let pending = [];
-  const counts = { set: 0, rings: 0, mostPending: 0 };
+  let host = "node";
+  let timeouts = [];
+  let messages = [];
+  // How many timeouts, each set by the one before, led to the task that is running.
+  let chainLength = 0;
+  const counts = { set: 0, rings: 0, mostPending: 0, openChannels: 0 };
 
-  function ringNext() {
-    if (pending.length === 0) return;
-    const next = pending.sort((a, b) => a.when - b.when).shift();
-    now = Math.max(now, next.when);
-    counts.rings++;
-    next.callback();
-    ringWhenIdle();
+  function runNextTask() {
+    timeouts.sort((a, b) => a.when - b.when);
+    if (messages.length > 0) {
+      chainLength = 0;
+      messages.shift()();
+    } else if (timeouts.length > 0) {
+      const next = timeouts.shift();
+      now = Math.max(now, next.when);
+      chainLength = next.chainLength;
+      counts.rings++;
+      next.callback();
+    } else {
+      return;
+    }
+    runWhenIdle();
   }
 
-  // Each ring comes after every other immediate, so that the tasks that the last one woke have run.
+  // Each task comes after every other immediate, so that the futures that the last one woke have run.
   let immediate;
-  function ringWhenIdle() {
+  function runWhenIdle() {
     clearImmediate(immediate);
-    immediate = setImmediate(ringNext);
+    immediate = setImmediate(runNextTask);
   }
 
   performance.now = () => now;
 
   globalThis.setTimeout = (callback, millis) => {
-    const timeout = { callback, when: now + (millis >= 1 && millis < 2 ** 31 ? Math.trunc(millis) : 1) };
+    const wait = millis >= 1 && millis < 2 ** 31 ? Math.trunc(millis) : 1;
+    const grain = host !== "hidden tab" ? 1 : chainLength >= 4 ? 60_000 : 1_000;
+    const when = Math.ceil((now + wait) / grain) * grain;
     counts.set++;
-    counts.mostPending = Math.max(counts.mostPending, pending.push(timeout));
-    ringWhenIdle();
-    return timeout;
+    const handle = host === "node" ? {} : counts.set;
+    timeouts.push({ handle, callback, when, chainLength: chainLength + 1 });
+    counts.mostPending = Math.max(counts.mostPending, timeouts.length);
+    runWhenIdle();
+    return handle;
   };
 
-  globalThis.clearTimeout = (timeout) => {
-    pending = pending.filter((other) => other !== timeout);
+  globalThis.clearTimeout = (handle) => {
+    timeouts = timeouts.filter((timeout) => timeout.handle !== handle);
+  };
+
+  globalThis.MessageChannel = class {
+    constructor() {
+      if (host === "edge") throw new ReferenceError("MessageChannel is not defined");
+      counts.openChannels++;
+      this.port1 = { close: () => counts.openChannels-- };
+      this.port2 = {
+        postMessage: (data) => {
+          messages.push(() => this.port1.onmessage({ data }));
+          runWhenIdle();
+        },
+      };
+    }
+  };
+
+  globalThis.document = {
+    get hidden() {
+      return host === "hidden tab";
+    },
   };
 
   globalThis.virtualTime = {
+    actAs: (name) => ([host, chainLength] = [name, 0]),
     burn: (millis) => (now += millis),
+    cancelTimeouts: () => (timeouts = []),
     timeoutsSet: () => counts.set,
     rings: () => counts.rings,
     mostPending: () => counts.mostPending,
-    millisUntilExit: () => Math.max(0, ...pending.map((timeout) => timeout.when - now)),
+    openChannels: () => counts.openChannels,
+    millisUntilExit: () => Math.max(0, ...timeouts.map((timeout) => timeout.when - now)),
   };
 })();

@@ -29,6 +29,18 @@ macro_rules! on_every_executor {
 extern "C" {
     fn burn(millis: f64);
 
+    /// Imitates `node`, a `browser`, a `hidden tab`, or an `edge` host, which has no `MessageChannel`.
+    #[wasm_bindgen(js_name = actAs)]
+    pub fn act_as(host: &str);
+
+    /// Drops every pending timeout, as an edge host does at the end of a request.
+    #[wasm_bindgen(js_name = cancelTimeouts)]
+    pub fn cancel_timeouts();
+
+    /// The `MessageChannel`s that are open, each of which would keep Deno alive.
+    #[wasm_bindgen(js_name = openChannels)]
+    pub fn open_channels() -> u32;
+
     /// The calls of `setTimeout` so far.
     #[wasm_bindgen(js_name = timeoutsSet)]
     pub fn timeouts_set() -> u32;

@@ -4,25 +4,29 @@
 use std::future::pending;
 use std::time::Duration;
 
-use conformance::executor::{millis_until_exit, most_pending, rings, start, timeouts_set};
+use conformance::executor::*;
 use conformance::yield_once;
 use futures::future::join_all;
 use futures::poll;
+use gloo_timers::future::TimeoutFuture;
 use tickwheel::driver::{Driver, SystemClock};
 use tickwheel::{now, sleep, timeout};
 use wasm_bindgen_test::wasm_bindgen_test;
 
 const DAY: u64 = 86_400_000;
 
-/// Lets a timeout ring that an earlier test may have left pending.
-async fn start_afresh() -> conformance::Run {
-    start().work(DAY).await;
+/// Starts a run on a whole minute, with no timeout pending.
+async fn start_on(host: &str) -> conformance::Run {
+    let t = start();
+    act_as("node");
+    t.work(DAY - now().as_nanos() / 1_000_000 % 60_000).await;
+    act_as(host);
     start()
 }
 
 #[wasm_bindgen_test]
 async fn one_timeout_serves_all_timers() {
-    let t = start_afresh().await;
+    let t = start_on("node").await;
     join_all((1..=100).rev().map(|ms| t.spawn(t.until(ms)))).await;
     t.assert_now(100);
     assert_eq!(most_pending(), 1);
@@ -31,7 +35,7 @@ async fn one_timeout_serves_all_timers() {
 #[wasm_bindgen_test]
 async fn a_long_sleep_rings_once_for_each_step() {
     for (days, steps) in [(24, 1), (30, 2), (365, 15)] {
-        let (t, before) = (start_afresh().await, rings());
+        let (t, before) = (start_on("node").await, rings());
         sleep(t.ms(days * DAY)).await;
         t.assert_now(days * DAY);
         assert_eq!(rings() - before, steps);
@@ -40,41 +44,76 @@ async fn a_long_sleep_rings_once_for_each_step() {
 
 #[wasm_bindgen_test]
 async fn a_fraction_of_a_millisecond_is_rounded_up() {
-    let (t, before) = (start_afresh().await, rings());
+    let (t, before) = (start_on("node").await, rings());
     sleep(Duration::from_micros(2_100)).await;
     t.assert_now(3);
     assert_eq!(rings() - before, 1);
 }
 
 #[wasm_bindgen_test]
-async fn node_is_kept_alive_only_while_a_deadline_is_armed() {
-    let t = start_afresh().await;
-    assert_eq!(millis_until_exit(), 0.0);
-    for limit in [60_000, 90_000, 30_000] {
-        let mut block = timeout(t.ms(limit), pending::<()>());
-        assert!(poll!(&mut block).is_pending());
-        t.work(10).await;
-        assert_eq!(millis_until_exit(), (limit - 10) as f64);
-        drop(block);
-        assert_eq!(millis_until_exit(), 1.0);
+async fn the_host_is_kept_alive_only_while_a_deadline_is_armed() {
+    for host in ["node", "browser", "edge"] {
+        let t = start_on(host).await;
+        for limit in [60_000, 90_000, 30_000] {
+            let mut block = timeout(t.ms(limit), pending::<()>());
+            assert!(poll!(&mut block).is_pending());
+            t.work(10).await;
+            assert_eq!(millis_until_exit(), (limit - 10) as f64, "{host}");
+            drop(block);
+            yield_once().await;
+            assert_eq!((millis_until_exit(), open_channels()), (0.0, 0), "{host}");
+        }
     }
 }
 
 #[wasm_bindgen_test]
 async fn a_loop_of_timeouts_sets_no_timeout_for_each() {
-    let (t, before) = (start_afresh().await, timeouts_set());
-    for _ in 0..100 {
-        timeout(t.ms(60_000), yield_once()).await.unwrap();
-        t.burn(1);
+    for host in ["node", "browser"] {
+        let (t, before) = (start_on(host).await, timeouts_set());
+        for _ in 0..100 {
+            timeout(t.ms(60_000), yield_once()).await.unwrap();
+            t.burn(1);
+        }
+        assert_eq!(timeouts_set() - before, 1);
+        t.assert_expired(timeout(t.ms(60_000), pending::<()>()).await, 60_100);
     }
-    assert_eq!(timeouts_set() - before, 2);
-    assert!(millis_until_exit() <= 1.0);
-    t.assert_expired(timeout(t.ms(60_000), pending::<()>()).await, 60_100);
+}
+
+#[wasm_bindgen_test]
+async fn a_host_may_cancel_a_request_s_timeouts_when_it_ends() {
+    let t = start_on("edge").await;
+    for request in 1..=3 {
+        timeout(t.ms(50), yield_once()).await.unwrap();
+        yield_once().await;
+        cancel_timeouts();
+        sleep(t.ms(100)).await;
+        t.assert_now(100 * request);
+    }
+}
+
+#[wasm_bindgen_test]
+async fn a_hidden_tab_sees_no_chain_of_timeouts() {
+    let t = start_on("hidden tab").await;
+    for round in 1..=10 {
+        let block = timeout(t.ms(10_000), pending::<()>());
+        t.assert_expired(block.await, 10_000 * round);
+    }
+}
+
+#[wasm_bindgen_test]
+async fn a_deadline_that_is_armed_in_a_page_s_own_chain_is_not_throttled() {
+    let t = start_on("hidden tab").await;
+    for _ in 0..5 {
+        TimeoutFuture::new(1_000).await;
+    }
+    // The fifth was throttled, so the imitation works.
+    t.assert_now(60_000);
+    t.assert_expired(timeout(t.ms(10_000), pending::<()>()).await, 70_000);
 }
 
 #[wasm_bindgen_test]
 async fn a_sleep_that_outlives_its_driver_still_fires() {
-    let t = start_afresh().await;
+    let t = start_on("node").await;
     let driver = Driver::new(SystemClock, std::task::Waker::noop().clone());
     let nap = t.spawn(driver.timer().sleep(t.ms(50)));
     t.work(10).await;

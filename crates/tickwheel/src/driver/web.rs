@@ -1,7 +1,11 @@
-//! The default timer in a browser or node: one `setTimeout` in place of the background thread.
+//! The default timer in a browser, node or Deno: one `setTimeout` in place of the background thread.
 //!
-//! A call of `setTimeout` costs many times what a deadline does, and an early ring does no harm. So a
-//! pending one is cleared only to make way for an earlier one.
+//! A call of `setTimeout` costs many times what a deadline does, and one that fires early does no
+//! harm. So a pending one is cleared only to make way for an earlier one, or when nothing is armed.
+//!
+//! Its callback does not turn the driver, but starts a new task of the event loop that does. That lets
+//! the host's other overdue timeouts, and its I/O, go first. It also keeps our timeouts from forming a
+//! chain, each set by the callback of the last, which Chrome runs once a minute in a hidden tab.
 
 use std::cell::RefCell;
 use std::sync::LazyLock;
@@ -10,9 +14,8 @@ use std::time::Duration;
 
 use wasm_bindgen::prelude::{Closure, JsValue, wasm_bindgen};
 
-use super::alarm::REACH_OF_A_RING;
 use super::{Alarm, Driver, SystemClock, Timer, streak};
-use crate::time::{Instant, NEVER, system};
+use crate::time::{Instant, system};
 
 static DRIVER: LazyLock<Driver> = LazyLock::new(|| Driver::with_alarm(SystemClock, WebAlarm));
 
@@ -29,16 +32,49 @@ extern "C" {
     #[wasm_bindgen(js_name = clearTimeout)]
     fn clear_timeout(handle: &JsValue);
 
+    #[wasm_bindgen(js_name = queueMicrotask)]
+    fn queue_microtask(callback: &Closure<dyn Fn()>);
+
     /// Only node has it.
     #[wasm_bindgen(js_name = setImmediate)]
-    fn set_immediate(callback: &Closure<dyn Fn()>);
+    fn set_immediate(callback: &JsValue);
+
+    type MessageChannel;
+    type MessagePort;
+
+    #[wasm_bindgen(constructor, catch)]
+    fn new() -> Result<MessageChannel, JsValue>;
+
+    #[wasm_bindgen(method, getter)]
+    fn port1(this: &MessageChannel) -> MessagePort;
+
+    #[wasm_bindgen(method, getter)]
+    fn port2(this: &MessageChannel) -> MessagePort;
+
+    #[wasm_bindgen(method, setter)]
+    fn set_onmessage(this: &MessagePort, callback: &JsValue);
+
+    #[wasm_bindgen(method, js_name = postMessage)]
+    fn post_message(this: &MessagePort, message: u8);
+
+    #[wasm_bindgen(method)]
+    fn close(this: &MessagePort);
+
+    type Document;
+
+    /// Only a page has it.
+    #[wasm_bindgen(thread_local_v2, js_name = document)]
+    static DOCUMENT: Option<Document>;
+
+    #[wasm_bindgen(method, getter)]
+    fn hidden(this: &Document) -> bool;
 }
 
-// JavaScript's values aren't `Send`, as an alarm must be.
+// These can't be fields of the alarm, which must be `Send`.
 thread_local! {
     static PENDING: RefCell<Option<PendingTimeout>> = const { RefCell::new(None) };
     static ON_TIMEOUT: Closure<dyn Fn()> = Closure::new(on_timeout);
-    static TURN: Closure<dyn Fn()> = Closure::new(|| turn_until(NEVER));
+    static CLEAR_IF_UNARMED: Closure<dyn Fn()> = Closure::new(clear_if_unarmed);
 }
 
 struct PendingTimeout {
@@ -46,45 +82,64 @@ struct PendingTimeout {
     when: Instant,
 }
 
-impl PendingTimeout {
-    /// A browser's handle is a number.
-    fn is_in_node(&self) -> bool {
-        self.handle.is_object()
+/// Sets the timeout, in place of any that is pending.
+fn set(when: Instant) {
+    clear();
+    let millis = (when - system::now()).as_nanos().div_ceil(1_000_000);
+    let handle = ON_TIMEOUT.with(|callback| set_timeout(callback, millis as i32));
+    PENDING.set(Some(PendingTimeout { handle, when }));
+}
+
+fn clear() {
+    if let Some(pending) = PENDING.take() {
+        clear_timeout(&pending.handle);
     }
 }
 
-fn ring_by(when: Instant) {
-    PENDING.with_borrow_mut(|pending| {
-        if let Some(too_late) = pending.take_if(|pending| when < pending.when) {
-            clear_timeout(&too_late.handle);
-        }
-        pending.get_or_insert_with(|| {
-            let millis = (when - system::now()).as_nanos().div_ceil(1_000_000);
-            let handle = ON_TIMEOUT.with(|callback| set_timeout(callback, millis as i32));
-            PendingTimeout { handle, when }
-        });
-    });
+fn pending_until() -> Option<Instant> {
+    PENDING.with_borrow(|pending| pending.as_ref().map(|pending| pending.when))
 }
 
 fn on_timeout() {
-    match PENDING.take() {
-        // node runs its timers before it looks at its I/O, and its immediates after.
-        Some(rung) if rung.is_in_node() => {
-            timer().engine().alarm.resume_disarming();
-            TURN.with(set_immediate);
-        }
-        // After a stall, a body may wait for one of the browser's timeouts that come after this one.
-        Some(rung) => turn_until(rung.when.as_nanos() + REACH_OF_A_RING),
-        None => {}
+    let Some(fired) = PENDING.take() else {
+        return;
+    };
+    // Only node's handles are objects. It runs an immediate after all its I/O, and a message among it.
+    if fired.handle.is_object() {
+        set_immediate(&Closure::once_into_js(turn));
+    } else {
+        in_a_new_task(turn);
     }
 }
 
-fn turn_until(latest: u64) {
+/// Calls `work` from a message, or at once on a host that has no `MessageChannel`.
+fn in_a_new_task(work: fn()) {
+    let Ok(channel) = MessageChannel::new() else {
+        return work();
+    };
+    let (receiver, sender) = (channel.port1(), channel.port2());
+    // Each channel is used once, as an open one would keep Deno alive.
+    receiver.set_onmessage(&Closure::once_into_js(move || {
+        channel.port1().close();
+        work();
+    }));
+    sender.post_message(0);
+}
+
+fn turn() {
     // The event loop has this thread, so no task is keeping it.
     streak::end();
+    // The driver sets its alarm for the next turn by itself.
+    let _ = DRIVER.turn();
+}
+
+fn clear_if_unarmed() {
     let engine = timer().engine();
-    engine.turn_until(latest);
-    engine.alarm.set_after_turn(engine);
+    engine.alarm.resume_disarming();
+    // A turn to tick zero lets no time pass. It only looks for the next deadline.
+    if engine.turn_until(0).is_none() {
+        clear();
+    }
 }
 
 /// It turns the driver itself, and so needs no waker.
@@ -92,7 +147,14 @@ struct WebAlarm;
 
 impl Alarm for WebAlarm {
     fn poll_until(&mut self, when: Instant, _: &mut Context<'_>) -> Poll<()> {
-        ring_by(when);
+        if pending_until().is_none_or(|pending| when < pending) {
+            set(when);
+            // The caller may be in a chain of the page's own timeouts, which would throttle this one
+            // and with it every deadline. So set it again from outside.
+            if DOCUMENT.with(|document| document.as_ref().is_some_and(Document::hidden)) {
+                in_a_new_task(|| pending_until().into_iter().for_each(set));
+            }
+        }
         Poll::Pending
     }
 
@@ -101,15 +163,14 @@ impl Alarm for WebAlarm {
         Duration::from_millis(i32::MAX as u64)
     }
 
-    /// A pending timeout keeps node alive. To clear it would cost a loop of timeouts a `setTimeout`
-    /// each, so it is brought forward, and the turn that follows finds out if another is needed.
+    /// A pending timeout keeps node and Deno alive, and some hosts cancel it with the request that set
+    /// it. To clear it here would cost a loop of timeouts a `setTimeout` each, so a microtask does that,
+    /// unless something is armed by then.
     fn disarm(&mut self) -> bool {
-        match PENDING.with_borrow(|pending| pending.as_ref().map(PendingTimeout::is_in_node)) {
-            None => return true,
-            Some(true) => ring_by(system::now()),
-            // A page or a worker doesn't end when it runs out of timeouts.
-            Some(false) => {}
+        if pending_until().is_none() {
+            return true;
         }
+        CLEAR_IF_UNARMED.with(queue_microtask);
         false
     }
 }
