@@ -7,10 +7,13 @@ use std::time::Duration;
 
 /// Tries until one attempt succeeds, with a limit on each and a pause that doubles between them.
 /// It gives up as soon as a pause would outlast its caller's deadline.
-pub async fn retry<T>(
-    each: Duration,
-    mut attempt: impl AsyncFnMut() -> io::Result<T>,
-) -> io::Result<T> {
+///
+/// `attempt` is not an `AsyncFnMut`, because the compiler can't prove that the future of an async
+/// closure that borrows is `Send`, and so a caller couldn't spawn this.
+pub async fn retry<T, F>(each: Duration, mut attempt: impl FnMut() -> F) -> io::Result<T>
+where
+    F: Future<Output = io::Result<T>>,
+{
     let mut pause = each / 4;
     loop {
         let error = match tickwheel::timeout(each, attempt()).await {
@@ -29,17 +32,31 @@ pub async fn retry<T>(
 
 fn main() -> io::Result<()> {
     let mut attempts = 0;
-    let hangs_twice = retry(Duration::from_millis(100), async || {
+    let hangs_twice = retry(Duration::from_millis(100), || {
         attempts += 1;
         println!("attempt {attempts}");
-        if attempts < 3 {
-            std::future::pending::<()>().await;
+        async move {
+            if attempts < 3 {
+                std::future::pending::<()>().await;
+            }
+            Ok("connected")
         }
-        Ok("connected")
     });
     let within_budget = tickwheel::timeout(Duration::from_secs(5), hangs_twice);
     println!("{}", futures::executor::block_on(within_budget)??);
     Ok(())
+}
+
+#[test]
+fn can_be_spawned_with_a_closure_that_borrows() {
+    async fn connect(address: &str) -> io::Result<usize> {
+        Ok(address.len())
+    }
+    let task = smol::spawn(async {
+        let address = String::from("primary");
+        retry(Duration::from_secs(60), || connect(&address)).await
+    });
+    assert_eq!(smol::block_on(task).unwrap(), 7);
 }
 
 #[test]
