@@ -9,11 +9,11 @@ use tickwheel::driver::{self, Lookup};
 use tokio::runtime::{Handle, Id};
 
 use crate::binding;
-use crate::registry::{self, Answer};
+use crate::registry::{self, Open};
 
 thread_local! {
     /// The runtime that this thread last asked about.
-    static LAST: RefCell<Option<(Id, Answer)>> = const { RefCell::new(None) };
+    static LAST: RefCell<Option<(Id, Open)>> = const { RefCell::new(None) };
 }
 
 /// The timer of the current runtime. Calls are cheap, and share their wheels.
@@ -41,11 +41,11 @@ pub fn timer() -> Timer {
 #[inline]
 pub fn try_timer() -> Result<Timer, NoTimer> {
     let runtime = Handle::try_current().map_err(|_| NoTimer::NoRuntime)?;
-    remembered(runtime.id(), Answer::timer).unwrap_or_else(|| find_and_remember(&runtime))
+    remembered(runtime.id(), Open::timer).unwrap_or_else(|| find_and_remember(&runtime))
 }
 
 #[inline]
-fn remembered<R>(runtime: Id, read: impl FnOnce(&Answer) -> Option<R>) -> Option<R> {
+fn remembered<R>(runtime: Id, read: impl FnOnce(&Open) -> Option<R>) -> Option<R> {
     let read = |last: &RefCell<_>| match &*last.borrow() {
         Some((id, answer)) if *id == runtime => read(answer),
         _ => None,
@@ -55,9 +55,8 @@ fn remembered<R>(runtime: Id, read: impl FnOnce(&Answer) -> Option<R>) -> Option
 
 #[cold]
 fn find_and_remember(runtime: &Handle) -> Result<Timer, NoTimer> {
-    let timer = registry::timer(runtime);
-    let answer = (runtime.id(), Answer::from(&timer));
-    let _ = LAST.try_with(|last| last.replace(Some(answer)));
+    let (timer, open) = registry::timer(runtime);
+    let _ = LAST.try_with(|last| last.replace(open.map(|open| (runtime.id(), open))));
     timer
 }
 
@@ -86,7 +85,7 @@ impl Lookup for CurrentRuntime {
     }
 
     fn would_give(&self, timer: &Timer) -> bool {
-        let is_it = |answer: &Answer| matches!(answer, Answer::Live(it) if it.is(timer)).into();
+        let is_it = |answer: &Open| matches!(answer, Open::Live(it) if it.is(timer)).into();
         let runtime = Handle::try_current().map(|runtime| runtime.id());
         runtime.is_ok_and(|runtime| remembered(runtime, is_it) == Some(true))
     }

@@ -1,7 +1,12 @@
 //! Every runtime that has been asked for its timer, and what came of that.
+//!
+//! Runtimes are known by their `Id`, which tokio may give to a new runtime once the old one has
+//! closed. So what is remembered of a closed one is used only after checking that it is still closed.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
+use std::future::pending;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use parking_lot::ReentrantMutex;
@@ -22,18 +27,43 @@ static REGISTRY: ReentrantMutex<RefCell<Registry>> = ReentrantMutex::new(RefCell
     closed: VecDeque::new(),
 }));
 
+thread_local! {
+    /// True while [`is_closed`] spawns, which may run a hook of the user's that asks for the time.
+    static IS_CHECKING: Cell<bool> = const { Cell::new(false) };
+}
+
 struct Registry {
-    /// With no timer if time is off.
-    open: Vec<(Id, Option<WeakTimer>)>,
+    open: Vec<(Id, Open)>,
     closed: VecDeque<(Id, Closed)>,
 }
 
+/// The time that an open runtime has. A thread can keep this without keeping the runtime's memory.
+#[derive(Clone)]
+pub(crate) enum Open {
+    Live(WeakTimer),
+    /// The reference dies when the runtime closes.
+    TimeDisabled(Weak<()>),
+}
+
+impl Open {
+    /// `None` if the runtime has closed since.
+    #[inline]
+    pub fn timer(&self) -> Option<Result<Timer, NoTimer>> {
+        match self {
+            Open::Live(timer) => timer.upgrade().map(Ok),
+            Open::TimeDisabled(open) => {
+                (open.strong_count() > 0).then_some(Err(NoTimer::TimeDisabled))
+            }
+        }
+    }
+}
+
 /// The time that a closed runtime has.
-#[derive(Clone, Copy)]
 enum Closed {
     TimeDisabled,
     OnSystemClock,
-    OnOwnClock(Resumed),
+    /// The timer is made when it is first asked for.
+    OnOwnClock(Resumed, OnceCell<Timer>),
 }
 
 /// A clock that could pause, going on at real speed from its last reading.
@@ -50,67 +80,65 @@ impl Clock for Resumed {
 }
 
 impl Closed {
-    fn timer(self) -> Result<Timer, NoTimer> {
+    fn timer(&self) -> Result<Timer, NoTimer> {
         match self {
             Closed::TimeDisabled => Err(NoTimer::TimeDisabled),
             Closed::OnSystemClock => Ok(Timer::background()),
             // The driver retires at once, and leaves its timer to the background thread.
-            Closed::OnOwnClock(clock) => Ok(Driver::new(clock, Waker::noop().clone()).timer()),
+            Closed::OnOwnClock(clock, timer) => {
+                let retired = || Driver::new(*clock, Waker::noop().clone()).timer();
+                Ok(timer.get_or_init(retired).clone())
+            }
         }
     }
 }
 
-/// What a thread can keep of [`timer`]'s result, without keeping a runtime's memory.
-pub(crate) enum Answer {
-    Live(WeakTimer),
-    Final(Result<Timer, NoTimer>),
-}
-
-impl Answer {
-    /// `None` if the runtime has closed since.
-    #[inline]
-    pub fn timer(&self) -> Option<Result<Timer, NoTimer>> {
-        match self {
-            Answer::Live(timer) => timer.upgrade().map(Ok),
-            Answer::Final(result) => Some(result.clone()),
-        }
-    }
-}
-
-impl From<&Result<Timer, NoTimer>> for Answer {
-    fn from(result: &Result<Timer, NoTimer>) -> Answer {
-        let weak = result.as_ref().ok().map(WeakTimer::new);
-        match weak.filter(|weak| weak.upgrade().is_some()) {
-            Some(weak) => Answer::Live(weak),
-            None => Answer::Final(result.clone()),
-        }
-    }
-}
-
-/// The timer of `runtime`, which is the current one. The first call starts its driver.
-pub(crate) fn timer(runtime: &Handle) -> Result<Timer, NoTimer> {
-    let registry = REGISTRY.lock();
+/// The timer of `runtime`, which is the current one, and what to remember if it is open. The first
+/// call starts its driver.
+pub(crate) fn timer(runtime: &Handle) -> (Result<Timer, NoTimer>, Option<Open>) {
+    let (registry, id) = (REGISTRY.lock(), runtime.id());
     loop {
-        if let Some(known) = registry.borrow().find(runtime.id()) {
-            return known;
+        if let Some(open) = registry.borrow().find_open(id) {
+            let timer = open
+                .timer()
+                .expect("a runtime is unlisted before its driver retires");
+            return (timer, Some(open.clone()));
         }
-        start(&registry, runtime);
+        let closed = registry.borrow().find_closed(id).map(Closed::timer);
+        match closed {
+            Some(timer) if is_closed(runtime) => return (timer, None),
+            _ => start(&registry, runtime),
+        }
     }
+}
+
+/// tokio has no method for this, but a closed runtime cancels a new task before `spawn` returns.
+fn is_closed(runtime: &Handle) -> bool {
+    if IS_CHECKING.replace(true) {
+        return true;
+    }
+    let task = runtime.spawn(pending::<()>());
+    IS_CHECKING.set(false);
+    let is_closed = task.is_finished();
+    task.abort();
+    is_closed
 }
 
 impl Registry {
-    fn find(&self, runtime: Id) -> Option<Result<Timer, NoTimer>> {
-        if let Some((_, timer)) = self.open.iter().find(|(id, _)| *id == runtime) {
-            let timer = timer.as_ref().and_then(WeakTimer::upgrade);
-            return Some(timer.ok_or(NoTimer::TimeDisabled));
-        }
-        let (_, closed) = self.closed.iter().find(|(id, _)| *id == runtime)?;
-        Some(closed.timer())
+    fn find_open(&self, runtime: Id) -> Option<&Open> {
+        let (_, open) = self.open.iter().find(|(id, _)| *id == runtime)?;
+        Some(open)
     }
 
-    fn set_open(&mut self, runtime: Id, timer: Option<WeakTimer>) {
+    fn find_closed(&self, runtime: Id) -> Option<&Closed> {
+        let (_, closed) = self.closed.iter().find(|(id, _)| *id == runtime)?;
+        Some(closed)
+    }
+
+    fn set_open(&mut self, runtime: Id, open: Open) {
+        self.closed.retain(|(id, _)| *id != runtime);
         self.open.retain(|(id, _)| *id != runtime);
-        self.open.push((runtime, timer));
+        self.open.push((runtime, open));
     }
 
     fn close(&mut self, runtime: Id, closed: Closed) {
@@ -120,22 +148,28 @@ impl Registry {
     }
 }
 
-/// Each step is entered in the registry before the hook that it may run.
+/// Each step may run a hook of the user's that asks for the time, so the registry must have an answer
+/// before each.
 fn start(registry: &RefCell<Registry>, runtime: &Handle) {
-    registry.borrow_mut().set_open(runtime.id(), None);
+    let is_open = Arc::new(());
+    let time_disabled = Open::TimeDisabled(Arc::downgrade(&is_open));
+    registry.borrow_mut().set_open(runtime.id(), time_disabled);
     let driver = binding::driver(runtime);
-    let timer = (driver.as_ref()).map(|driver| WeakTimer::new(&driver.timer()));
-    registry.borrow_mut().set_open(runtime.id(), timer);
+    if let Some(driver) = &driver {
+        let live = Open::Live(WeakTimer::new(&driver.timer()));
+        registry.borrow_mut().set_open(runtime.id(), live);
+    }
 
     let keeper = Keeper {
         runtime: runtime.id(),
         can_pause: binding::can_pause(runtime),
         driver,
+        _is_open: is_open,
     };
     // A runtime drops its tasks before its timer starts to panic. A closed one drops this at once.
     runtime.spawn(async move {
         let _keeper = keeper;
-        std::future::pending::<()>().await;
+        pending::<()>().await;
     });
 }
 
@@ -144,6 +178,7 @@ struct Keeper {
     runtime: Id,
     can_pause: bool,
     driver: Option<Driver>,
+    _is_open: Arc<()>,
 }
 
 impl Drop for Keeper {
@@ -151,12 +186,48 @@ impl Drop for Keeper {
         let closed = match &self.driver {
             None => Closed::TimeDisabled,
             Some(_) if !self.can_pause => Closed::OnSystemClock,
-            Some(driver) => Closed::OnOwnClock(Resumed {
-                last_reading: driver.timer().now(),
-                since: SystemClock.now(),
-            }),
+            Some(driver) => {
+                let clock = Resumed {
+                    last_reading: driver.timer().now(),
+                    since: SystemClock.now(),
+                };
+                Closed::OnOwnClock(clock, OnceCell::new())
+            }
         };
         // The driver goes after this, so a timer that is listed as open has never retired.
         REGISTRY.lock().borrow_mut().close(self.runtime, closed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::runtime::Builder;
+
+    use super::*;
+
+    /// tokio can't be made to reuse an `Id`, so the registry is told that this one has closed.
+    #[test]
+    fn a_runtime_with_the_id_of_a_closed_one_gets_its_own_timer() {
+        for closed in [Closed::TimeDisabled, Closed::OnSystemClock] {
+            let runtime = Builder::new_current_thread().enable_time().build().unwrap();
+            let _entered = runtime.enter();
+            let id = runtime.handle().id();
+            REGISTRY.lock().borrow_mut().close(id, closed);
+            let (timer, open) = timer(runtime.handle());
+            assert!(matches!(open, Some(Open::Live(live)) if live.is(&timer.unwrap())));
+        }
+    }
+
+    #[test]
+    fn what_a_thread_remembers_of_a_runtime_ends_with_it() {
+        let with_time = Builder::new_current_thread().enable_time().build().unwrap();
+        for runtime in [with_time, Builder::new_current_thread().build().unwrap()] {
+            let open = runtime
+                .block_on(async { timer(&Handle::current()).1 })
+                .unwrap();
+            assert!(open.timer().is_some());
+            drop(runtime);
+            assert!(open.timer().is_none());
+        }
     }
 }

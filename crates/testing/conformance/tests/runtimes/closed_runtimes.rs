@@ -12,7 +12,10 @@ use tokio::runtime::{Builder, Runtime};
 use crate::allocator::allocations_in;
 use crate::{HOUR, ms, paused_tokio, tokio_with_two_workers};
 
-/// After the first, which may look the runtime up.
+/// Each of 200 lookups checks that the runtime is still closed, which allocates one task.
+const ONLY_THE_CHECKS: usize = 200;
+
+/// After the first, which may start a driver.
 fn allocations_of_reading_the_time() -> usize {
     now();
     allocations_in(|| (0..100).for_each(|_| _ = (now(), sleep(HOUR))))
@@ -24,7 +27,7 @@ fn runtimes() -> [Runtime; 2] {
 }
 
 #[test]
-fn a_dead_runtime_is_looked_up_once_and_its_sleeps_fire() {
+fn a_dead_runtime_starts_no_more_drivers_and_its_sleeps_fire() {
     for was_used in [false, true] {
         for runtime in runtimes() {
             let handle = runtime.handle().clone();
@@ -33,7 +36,7 @@ fn a_dead_runtime_is_looked_up_once_and_its_sleeps_fire() {
             }
             drop(runtime);
             let _entered = handle.enter();
-            assert_eq!(allocations_of_reading_the_time(), 0);
+            assert!(allocations_of_reading_the_time() <= ONLY_THE_CHECKS);
             let start = now();
             block_on(sleep(ms(5)));
             assert!(now() >= start + ms(5));
@@ -42,7 +45,7 @@ fn a_dead_runtime_is_looked_up_once_and_its_sleeps_fire() {
 }
 
 #[test]
-fn a_closing_runtime_is_looked_up_once() {
+fn a_closing_runtime_starts_no_more_drivers() {
     struct Reports(mpsc::Sender<usize>);
     impl Drop for Reports {
         fn drop(&mut self) {
@@ -59,7 +62,7 @@ fn a_closing_runtime_is_looked_up_once() {
             std::future::pending::<()>().await
         });
         drop(runtime);
-        assert_eq!(reports.recv(), Ok(0));
+        assert!(reports.recv().unwrap() <= ONLY_THE_CHECKS);
     }
 }
 
