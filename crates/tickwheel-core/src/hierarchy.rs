@@ -77,25 +77,23 @@ impl<S: Storage> Hierarchy<S> {
 
     #[inline]
     pub fn reschedule(&mut self, key: Key, at: Option<u64>) -> Result<(), StaleKey> {
-        if at.is_some_and(|when| self.storage.move_in_place(key, when)) {
-            return Ok(());
-        }
         let entry = self.entry_mut(key).ok_or(StaleKey)?;
-        let place = entry.place;
+        let (place, old_when) = (entry.place, entry.when);
         match at {
-            Some(when) if when >= entry.when && place != UNARMED => entry.when = when,
-            _ => self.refile(key.index, place, at),
+            Some(when) if when >= old_when && place != UNARMED => entry.when = when,
+            _ => self.refile(key.index, place, old_when, at),
         }
         Ok(())
     }
 
-    fn refile(&mut self, index: u32, old_place: u32, at: Option<u64>) {
+    #[inline(never)] // keeps a later move, which is the common one, small enough to inline
+    fn refile(&mut self, index: u32, old_place: u32, old_when: u64, at: Option<u64>) {
         let place = match at {
             Some(when) if old_place != UNARMED && self.storage.can_stay(old_place, when) => {
                 old_place
             }
             _ => {
-                self.unlink(old_place);
+                self.unlink(old_place, index, old_when);
                 at.map_or(UNARMED, |when| self.link(index, when))
             }
         };
@@ -106,7 +104,8 @@ impl<S: Storage> Hierarchy<S> {
 
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<S::Value> {
-        self.unlink(self.entry(key)?.place);
+        let &Entry { place, when, .. } = self.entry(key)?;
+        self.unlink(place, key.index, when);
         Some(self.storage.release(key.index).value)
     }
 
@@ -237,9 +236,9 @@ impl<S: Storage> Hierarchy<S> {
     }
 
     #[inline]
-    fn unlink(&mut self, place: u32) {
+    fn unlink(&mut self, place: u32, index: u32, when: u64) {
         if place != UNARMED {
-            if let Some(bucket) = self.storage.unlink(place) {
+            if let Some(bucket) = self.storage.unlink(place, index, when) {
                 self.vacate(bucket);
             }
         }

@@ -232,7 +232,7 @@ impl<T, const N: usize> Storage for Lists<T, N> {
     }
 
     #[cfg_attr(target_os = "none", inline(never))] // one copy, to save flash
-    fn unlink(&mut self, place: u32) -> Option<usize> {
+    fn unlink(&mut self, place: u32, _index: u32, _when: u64) -> Option<usize> {
         let Links { previous, next } = Links::from_place(place);
         self.relink(next, |links| links.previous = previous);
         let Some(bucket) = previous.checked_sub(FIRST_BUCKET).map(usize::from) else {

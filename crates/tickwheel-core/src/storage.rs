@@ -53,8 +53,9 @@ pub(crate) trait Storage {
         None
     }
 
-    /// Takes out the entry at `place`. Returns the bucket if that left it empty.
-    fn unlink(&mut self, place: u32) -> Option<usize>;
+    /// Takes out the entry at `place`, which has this index and deadline. Returns the bucket if
+    /// that left it empty.
+    fn unlink(&mut self, place: u32, index: u32, when: u64) -> Option<usize>;
 
     /// Takes any entry out of an occupied bucket, and says whether that left it empty.
     fn pop(&mut self, bucket: usize) -> (u32, bool);
@@ -69,12 +70,6 @@ pub(crate) trait Storage {
 
     /// Whether the entry at `place` can take the earlier deadline `when` and stay where it is.
     fn can_stay(&self, place: u32, when: u64) -> bool;
-
-    /// A shortcut for a move: sets the deadline if the key is live and its entry can stay where it
-    /// is, and says whether it did. It may always decline.
-    fn move_in_place(&mut self, _key: Key, _when: u64) -> bool {
-        false
-    }
 
     /// Every index in a bucket, having checked the bucket's own bookkeeping.
     #[cfg(all(test, feature = "alloc"))]

@@ -15,7 +15,6 @@ mod paged;
 mod pages;
 mod pool;
 mod slots;
-mod trend;
 
 use alloc::vec::Vec;
 use core::hint::black_box;
@@ -25,10 +24,8 @@ use allowance::ROOM_FOR_EACH;
 use pages::PAGE_LEN;
 use pool::{CHUNK_LEN, Pool};
 use slots::Slots;
-use trend::Trend;
 
-use crate::Key;
-use crate::storage::{Entry, Storage, UNARMED};
+use crate::storage::{Entry, Storage};
 
 const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = (u64::BITS.div_ceil(DIGIT_BITS) as usize) << DIGIT_BITS;
@@ -59,13 +56,22 @@ const EMPTY: Bucket = Bucket {
     top: NONE,
 };
 
+/// The place that was vacated last, and what was in it. An insert usually gets the same index and a
+/// later deadline. It can then take the place without touching the pool, which may not be in the cache.
+#[derive(Clone, Copy)]
+struct Hole {
+    /// `NONE` if there is no hole.
+    place: u32,
+    index: u32,
+    when: u64,
+}
+
 pub(crate) struct Growing<T> {
     pub entries: Slots<T>,
     /// Allocated by the first link, so that an unused wheel is small.
     buckets: Vec<Bucket>,
     pool: Pool,
-    hole: u32,
-    trend: Trend,
+    hole: Hole,
     /// The chunk whose entries were read ahead last.
     prefetched: u32,
 }
@@ -102,8 +108,7 @@ impl<T> Growing<T> {
             entries: Slots::new(),
             buckets: Vec::new(),
             pool: Pool::new(),
-            hole: NONE,
-            trend: Trend::LATER,
+            hole: Hole { place: NONE, index: NONE, when: 0 },
             prefetched: NONE,
         }
     }
@@ -126,7 +131,7 @@ impl<T> Growing<T> {
     pub fn clear(&mut self) {
         self.buckets.fill(EMPTY);
         self.pool.clear();
-        self.hole = NONE;
+        self.hole.place = NONE;
         self.entries.clear();
     }
 
@@ -175,7 +180,7 @@ impl<T> Growing<T> {
 
     #[inline(always)]
     fn close_hole(&mut self) {
-        if self.hole != NONE {
+        if self.hole.place != NONE {
             self.fill_hole();
         }
     }
@@ -183,7 +188,7 @@ impl<T> Growing<T> {
     /// Moves the top of the hole's bucket into it, and returns where that top was.
     #[inline(always)]
     fn fill_hole(&mut self) -> u32 {
-        let hole = mem::replace(&mut self.hole, NONE);
+        let hole = mem::replace(&mut self.hole.place, NONE);
         let bucket = &mut self.buckets[self.pool.bucket_at(hole)];
         let top = bucket.top;
         let (moved, _) = bucket.pop(&mut self.pool);
@@ -257,18 +262,20 @@ impl<T> Storage for Growing<T> {
 
     #[inline(always)]
     fn inherit_place(&mut self, index: u32, when: u64) -> Option<u32> {
-        let place = self.hole;
-        if place == NONE || !self.can_stay(place, when) {
+        let hole = self.hole;
+        if hole.place == NONE || (when < hole.when && !self.can_stay(hole.place, when)) {
             return None;
         }
-        self.hole = NONE;
-        self.pool.indices[place] = index;
-        Some(place)
+        self.hole.place = NONE;
+        if index != hole.index {
+            self.pool.indices[hole.place] = index;
+        }
+        Some(hole.place)
     }
 
     #[inline(always)]
-    fn unlink(&mut self, mut place: u32) -> Option<usize> {
-        let hole = self.hole;
+    fn unlink(&mut self, mut place: u32, index: u32, when: u64) -> Option<usize> {
+        let hole = self.hole.place;
         if hole != NONE && self.fill_hole() == place {
             place = hole;
         }
@@ -279,7 +286,7 @@ impl<T> Storage for Growing<T> {
                 return Some(number);
             }
         }
-        self.hole = place;
+        self.hole = Hole { place, index, when };
         None
     }
 
@@ -319,26 +326,6 @@ impl<T> Storage for Growing<T> {
         when >= self.buckets[self.pool.bucket_at(place)].earliest
     }
 
-    #[inline(always)]
-    fn move_in_place(&mut self, key: Key, when: u64) -> bool {
-        let is_cached = self.entries.in_pages() <= CACHED_TIMERS;
-        let entry = match self.entries.slot_mut(key.index) {
-            Some(Some(entry)) if entry.stamp == key.stamp => entry,
-            _ => return false,
-        };
-        if !self.trend.is_later_as_expected(entry.when, when) {
-            if entry.place == UNARMED {
-                return false;
-            }
-            self.trend.note(is_cached && when < entry.when);
-            if when < self.buckets[self.pool.bucket_at(entry.place)].earliest {
-                return false;
-            }
-        }
-        entry.when = when;
-        true
-    }
-
     #[cfg(test)]
     fn audit(&self, bucket: usize) -> Vec<u32> {
         let top = self.buckets.get(bucket).map_or(NONE, |bucket| bucket.top);
@@ -348,6 +335,6 @@ impl<T> Storage for Growing<T> {
             assert_eq!(self.entries.get(index).unwrap().place, place);
             index
         };
-        places.filter(|&p| p != self.hole).map(index_at).collect()
+        places.filter(|&p| p != self.hole.place).map(index_at).collect()
     }
 }
