@@ -1,9 +1,13 @@
 //! A lab for reschedule-heavy work. `docs/benchmarks.md` has the method and the figures.
 //!
+//! A *contender* is a timer under test. A *pattern* visits each of its timers again and again, and a
+//! *trace* is a recording to replay. A *window* is the timers' limit. The *referee* knows every
+//! deadline and checks what fired. A *row* of the scorecard is one quantity, with a *side* for
+//! tickwheel and for each peer; a *suite* is a row that is timed for each operation.
+//!
 //! To enter a timer of your own, implement [`Contender`] and add it to [`contenders::ALL`].
 
 mod checkpoints;
-mod contender;
 pub mod contenders;
 pub mod figures;
 mod last_activity;
@@ -22,7 +26,7 @@ mod tasks;
 mod trace;
 pub mod workload;
 
-pub use contender::{Clock, Contender, Entrant, Setup};
+pub use contenders::interface::{Clock, Contender, Entrant, Setup};
 pub use mix::Mix;
 pub use outcome::Pace;
 pub use pattern::Pattern;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::contender::{Action, Op};
+use crate::contenders::interface::{Action, Op};
 use crate::mix::Fate;
 use crate::session::{BATCH, Harness, Session};
 use crate::{Clock, Entrant, Pace, Pattern};

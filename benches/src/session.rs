@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 
-use crate::contender::{Action, Batches, Op};
+use crate::contenders::interface::{Action, Batches, Op};
 use crate::referee::{Referee, histogram};
 use crate::{Clock, Entrant, Mix, Setup, Tasks};
 

@@ -5,6 +5,7 @@
 //! lookup that a key costs.
 
 mod collections;
+pub(crate) mod interface;
 mod queues;
 mod sleeps;
 mod wheels;

@@ -4,9 +4,9 @@ mod blocks;
 mod budgets;
 mod in_tasks;
 mod moves;
-mod patterns;
 mod programs;
 mod spawned;
+mod timer_sets;
 mod wrappers;
 
 use std::cell::Cell;
@@ -20,7 +20,7 @@ use crate::contenders::{
 };
 use crate::runtimes::Scheduler::{OneThread, TwoWorkers};
 use crate::{Adapter, Mix, Pattern};
-use patterns::{futures, wheels};
+use timer_sets::{futures, wheels};
 
 /// Runs this many iterations, and returns the time that counts.
 pub type Stopwatch = Box<dyn FnMut(u64) -> Duration>;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use indicatif::HumanCount;
 
-use crate::contender::Action;
+use crate::contenders::interface::Action;
 use numbering::Numbering;
 use rows::Rows;
 

@@ -11,7 +11,7 @@ use tickwheel_core::{Key, Wheel};
 
 use super::rows::{Row, quoted};
 use super::{Event, MOST_MICROS};
-use crate::contender::Action;
+use crate::contenders::interface::Action;
 use crate::workload::MOST_TIMERS;
 
 /// How long after its deadline a timer keeps its number, so that a contender has time to fire it.

@@ -7,7 +7,7 @@ use cpu_time::ThreadTime;
 use super::numbering::KEPT_MICROS;
 use super::{Event, Trace};
 use crate::checkpoints::Reading;
-use crate::contender::{Action, Op};
+use crate::contenders::interface::{Action, Op};
 use crate::outcome::{Outcome, Share};
 use crate::session::{BATCH, Harness, Session};
 use crate::{Clock, Entrant, Pace, memory};

@@ -5,7 +5,7 @@ use std::io::{Chain, Read};
 use anyhow::{Context, bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
-use crate::contender::Action;
+use crate::contenders::interface::Action;
 
 const COLUMNS: [&str; 4] = ["time_us", "op", "id", "limit_us"];
 

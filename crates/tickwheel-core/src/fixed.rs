@@ -41,7 +41,7 @@ impl<T, const N: usize> FixedWheel<T, N> {
         Ok(self.hierarchy.insert(index, at.into(), value, store))
     }
 
-    crate::api::common_methods!();
+    crate::common_methods::common_methods!();
 
     /// Puts off some of the work that made a bounded pop run out of budget. Returns how many timers
     /// it moved, which is at most `most`, and zero if the next one is better left to a pop.

@@ -1,10 +1,14 @@
 //! The wheel algorithm, over any [`Storage`].
 //!
-//! A deadline is read as digits. It is filed at the level of the highest digit in which it differs
-//! from the cursor, in the slot named by that digit. Buckets are numbered level by level, so a lower
-//! number always covers earlier times. The cursor moves only into the first occupied bucket, which
-//! is then drained: each of its timers expires or is filed again. That second filing is also what
-//! completes a move to a later time, which until then only changed `Entry::when`.
+//! A deadline is read as digits. The wheel has a *level* for each digit, and each level has a
+//! *bucket* of timers for each value of its digit. The *cursor* is the time that the wheel has
+//! reached. A timer is *filed* at the level of the highest digit in which its deadline differs from
+//! the cursor, in the bucket for that digit's value. Buckets are numbered level by level, so a lower
+//! number always covers earlier times.
+//!
+//! The cursor moves only into the first occupied bucket, which is then *drained*: each of its timers
+//! expires or is filed again. That second filing also completes a move to a later time, which until
+//! then had only changed `Entry::when`.
 
 use core::num::NonZeroU32;
 
@@ -15,18 +19,19 @@ use crate::{Expired, Key, OutOfBudget, StaleKey};
 pub(crate) struct Hierarchy<S> {
     pub storage: S,
     pub occupied: Occupancy,
-    /// What buckets are relative to. Only timers that were overdue when set are before it.
+    /// The time that the wheel has reached. A timer is before it only if it was overdue when set.
     pub cursor: u64,
-    /// The latest time given; never before the cursor.
+    /// The latest time that the caller has given. It is never before the cursor.
     pub now: u64,
     /// The bucket that the cursor has entered, until it is empty. Nothing else may expire first.
     pub draining: Option<usize>,
-    /// Counts inserts across the whole wheel, so that freed memory can't revive an old key.
+    /// The stamp of the latest key. One count for the whole wheel, unlike one in each entry, survives
+    /// when memory is given back, so a stale key stays stale.
     pub inserts: u32,
 }
 
 impl<S: Storage> Hierarchy<S> {
-    const SLOTS: usize = 1 << S::DIGIT_BITS;
+    const BUCKETS_IN_A_LEVEL: usize = 1 << S::DIGIT_BITS;
 
     pub const fn new(storage: S) -> Self {
         Self {
@@ -51,7 +56,8 @@ impl<S: Storage> Hierarchy<S> {
         let stamp = NonZeroU32::new(self.inserts.wrapping_add(1)).unwrap_or(NonZeroU32::MIN);
         self.inserts = stamp.get();
         let place = at.map_or(UNARMED, |when| {
-            (self.storage.inherit_place(index, when)).unwrap_or_else(|| self.link(index, when))
+            let inherited = self.storage.inherit_place(index, when);
+            inherited.unwrap_or_else(|| self.link(index, when))
         });
         let entry = Entry {
             when: at.unwrap_or(u64::MAX),
@@ -109,7 +115,7 @@ impl<S: Storage> Hierarchy<S> {
         Some(self.storage.release(key.index).value)
     }
 
-    /// Forgets every bucket; the caller empties the storage. Time and stamps carry on.
+    /// Marks every bucket as empty; the caller empties the storage. The time and the stamps are kept.
     pub fn forget_buckets(&mut self) {
         self.occupied = Occupancy::EMPTY;
         self.draining = None;
@@ -147,7 +153,8 @@ impl<S: Storage> Hierarchy<S> {
         }))
     }
 
-    /// Takes the earliest due timer out of its bucket. Its `place` is left for the caller to mend.
+    /// Takes the earliest due timer out of its bucket. The caller must free its entry, or mark it
+    /// as unarmed. `may_touch` is asked before each timer that is moved or returned.
     #[inline]
     fn unlink_due(
         &mut self,
@@ -212,9 +219,9 @@ impl<S: Storage> Hierarchy<S> {
     /// The first and last tick that a bucket covers.
     #[inline]
     pub fn span(&self, bucket: usize) -> (u64, u64) {
-        let shift = (bucket / Self::SLOTS) as u32 * S::DIGIT_BITS;
-        let higher_digits = (self.cursor >> shift) & !(Self::SLOTS as u64 - 1);
-        let first = (higher_digits | (bucket % Self::SLOTS) as u64) << shift;
+        let shift = (bucket / Self::BUCKETS_IN_A_LEVEL) as u32 * S::DIGIT_BITS;
+        let higher_digits = (self.cursor >> shift) & !(Self::BUCKETS_IN_A_LEVEL as u64 - 1);
+        let first = (higher_digits | (bucket % Self::BUCKETS_IN_A_LEVEL) as u64) << shift;
         (first, first | ((1 << shift) - 1))
     }
 
@@ -225,12 +232,12 @@ impl<S: Storage> Hierarchy<S> {
         self.storage.link(bucket, index, when)
     }
 
-    /// Marks and returns the bucket for a time that isn't before the cursor.
+    /// Returns the bucket for `when`, which must not be before the cursor, and marks it as occupied.
     #[inline(always)]
     pub fn occupy(occupied: &mut Occupancy, cursor: u64, when: u64) -> usize {
         let level = ((when ^ cursor) | 1).ilog2() / S::DIGIT_BITS;
-        let slot = (when >> (level * S::DIGIT_BITS)) as usize % Self::SLOTS;
-        let bucket = level as usize * Self::SLOTS + slot;
+        let digit = (when >> (level * S::DIGIT_BITS)) as usize % Self::BUCKETS_IN_A_LEVEL;
+        let bucket = level as usize * Self::BUCKETS_IN_A_LEVEL + digit;
         occupied.insert(bucket);
         bucket
     }
@@ -261,7 +268,7 @@ impl<S: Storage> Hierarchy<S> {
     }
 }
 
-/// A `may_touch` that pays for each timer out of `budget`.
+/// A `may_touch` that takes one off `budget` for each timer, and refuses when none is left.
 #[inline]
 pub(crate) fn spending(budget: &mut usize) -> impl FnMut() -> bool {
     || {

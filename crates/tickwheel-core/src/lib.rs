@@ -1,13 +1,15 @@
 #![doc = include_str!("../README.md")]
 #![no_std]
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
-mod api;
+mod common_methods;
+mod expired;
 mod fixed;
 #[cfg(feature = "alloc")]
 mod growing;
@@ -15,15 +17,14 @@ mod hierarchy;
 mod key;
 mod lists;
 mod occupancy;
-mod outcome;
 mod storage;
 #[cfg(all(test, feature = "alloc"))]
 mod tests;
 #[cfg(feature = "alloc")]
 mod wheel;
 
+pub use expired::{Expired, OutOfBudget};
 pub use fixed::FixedWheel;
 pub use key::{Key, StaleKey};
-pub use outcome::{Expired, OutOfBudget};
 #[cfg(feature = "alloc")]
 pub use wheel::Wheel;

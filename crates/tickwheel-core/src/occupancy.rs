@@ -1,9 +1,10 @@
 /// Enough for the widest geometry: 11 levels of 64 buckets.
 const WORDS: usize = 11;
 
-/// The set of buckets that hold something.
+/// The set of buckets that hold a timer, as a bitmap.
 pub(crate) struct Occupancy {
     words: [u64; WORDS],
+    /// A bit for each word that isn't zero, so that `first` scans nothing.
     nonzero_words: u32,
 }
 

@@ -1,4 +1,7 @@
 //! What the wheel algorithm needs of the memory under it.
+//!
+//! Each timer has an *entry*, which is found by its *index*. An armed timer's index is also in one
+//! bucket, at a position that is called its *place*.
 
 use core::num::NonZeroU32;
 
@@ -7,12 +10,13 @@ use crate::Key;
 /// The [`Entry::place`] of a timer that is in no bucket.
 pub(crate) const UNARMED: u32 = u32::MAX;
 
-/// The order is fixed so that what a move reads is together, and seldom in two cache lines.
+/// One timer. The order of the fields is fixed so that those a move reads share a cache line.
 #[repr(C)]
 pub(crate) struct Entry<T> {
     /// The deadline. It may be later than the bucket that the entry is filed in. An unarmed
-    /// timer has `u64::MAX`, so a move to a later time needn't ask whether it is armed.
+    /// timer has `u64::MAX`.
     pub when: u64,
+    /// Tells this timer's key from those of earlier timers that had the same index.
     pub stamp: NonZeroU32,
     /// Where in its bucket the entry is, in the storage's own terms.
     pub place: u32,
@@ -48,7 +52,8 @@ pub(crate) trait Storage {
     /// Adds an entry to a bucket and returns the place that the caller must record in it.
     fn link(&mut self, bucket: usize, index: u32, when: u64) -> u32;
 
-    /// Gives a new entry the place of one that was taken out, if its bucket is drained by `when`.
+    /// Gives a new entry the place of one that was taken out, if that place's bucket will be drained
+    /// no later than `when`. With `None`, the caller links the entry as usual.
     fn inherit_place(&mut self, _index: u32, _when: u64) -> Option<u32> {
         None
     }
@@ -60,8 +65,9 @@ pub(crate) trait Storage {
     /// Takes any entry out of an occupied bucket, and says whether that left it empty.
     fn pop(&mut self, bucket: usize) -> (u32, bool);
 
-    /// A shortcut that may follow a `pop` that left a timer: moves some more to the bucket that
-    /// `destination` gives for each one's deadline, until it gives none. At least one stays.
+    /// An optional shortcut for draining. It moves timers out of the occupied bucket `from`, each to
+    /// the bucket that `destination` gives for its deadline, and stops at the first `None`. It never
+    /// empties `from`.
     fn refile_some(&mut self, _from: usize, _destination: impl FnMut(u64) -> Option<usize>) {}
 
     /// A time no later than any deadline in an occupied bucket, if one is known in O(1). It must be
@@ -71,7 +77,7 @@ pub(crate) trait Storage {
     /// Whether the entry at `place` can take the earlier deadline `when` and stay where it is.
     fn can_stay(&self, place: u32, when: u64) -> bool;
 
-    /// Every index in a bucket, having checked the bucket's own bookkeeping.
+    /// Checks a bucket's bookkeeping, and returns every index in it.
     #[cfg(all(test, feature = "alloc"))]
     fn audit(&self, bucket: usize) -> std::vec::Vec<u32>;
 }

@@ -1,14 +1,16 @@
 use core::fmt;
 
 use crate::Key;
-use crate::growing::Growing;
+use crate::growing::GrowingStorage;
 use crate::hierarchy::Hierarchy;
 
 /// A timing wheel that grows and shrinks as needed, a page of timers at a time.
 ///
 /// Memory is given back as timers leave, whichever of them stay. The wheel keeps room for about
 /// four times the timers that it holds, plus 7,000, so a load that swings within that allocates
-/// nothing. To keep more, use [`reserve`](Self::reserve).
+/// nothing after its first swing. To keep more, use [`reserve`](Self::reserve). The tables of pages
+/// stay at their peak, which is about 20 KB for each million timers. The room that a wheel has
+/// after `reserve` or [`clear`](Self::clear) stays until [`shrink_to_fit`](Self::shrink_to_fit).
 ///
 /// ```
 /// use tickwheel_core::Wheel;
@@ -29,14 +31,14 @@ use crate::hierarchy::Hierarchy;
 /// # Ok::<(), tickwheel_core::StaleKey>(())
 /// ```
 pub struct Wheel<T> {
-    pub(crate) hierarchy: Hierarchy<Growing<T>>,
+    pub(crate) hierarchy: Hierarchy<GrowingStorage<T>>,
 }
 
 impl<T> Wheel<T> {
     /// An empty wheel at time zero. It allocates nothing yet.
     pub const fn new() -> Self {
         Self {
-            hierarchy: Hierarchy::new(Growing::new()),
+            hierarchy: Hierarchy::new(GrowingStorage::new()),
         }
     }
 
@@ -61,7 +63,7 @@ impl<T> Wheel<T> {
             })
     }
 
-    crate::api::common_methods!();
+    crate::common_methods::common_methods!();
 
     /// The number of timers, armed or not.
     pub fn len(&self) -> usize {
@@ -77,7 +79,7 @@ impl<T> Wheel<T> {
     /// Empties the wheel in O(1), handing its values and its memory to the iterator.
     pub fn take_all(&mut self) -> impl Iterator<Item = T> + use<T> {
         self.hierarchy.forget_buckets();
-        let storage = core::mem::replace(&mut self.hierarchy.storage, Growing::new());
+        let storage = core::mem::replace(&mut self.hierarchy.storage, GrowingStorage::new());
         storage.into_values()
     }
 

@@ -1,29 +1,30 @@
-//! Storage that grows and shrinks: entries in [`slots`], and buckets of their indices.
+//! Storage that grows and shrinks: entries in an [`EntryTable`], and buckets of their indices.
 //!
-//! A bucket is a stack of chunks from the [`pool`]. Arrays of indices let the cache misses of a drain
-//! overlap, which links would serialise.
+//! A bucket is a stack of indices, held in fixed-size arrays called *chunks* that all come from one
+//! [`ChunkPool`]. With arrays, the processor can fetch many of a bucket's entries at once; with a
+//! linked list, each cache miss would wait for the one before.
 //!
 //! A cancellation is usually followed by an insert for a later time. So the place that was vacated
-//! last is left as a *hole*, which such an insert takes over as if it were a move. Only a bucket with
-//! another timer in it has the hole, and the hole is closed before anything else is taken out.
+//! last is left as a *hole*, which such an insert takes over. There is at most one hole, and its bucket
+//! always holds a real timer too. The hole is closed before anything else is taken out.
 //!
-//! While there is too much memory, each removal gives back a little. So no call is long.
+//! While the storage has too much memory, each removal gives back a little, so no call takes long.
 
-mod allowance;
-mod packed;
-mod paged;
-mod pages;
-mod pool;
-mod slots;
+mod chunk_pool;
+mod entry_pages;
+mod entry_table;
+mod packed_page;
+mod paged_array;
+mod shrink_policy;
 
 use alloc::vec::Vec;
 use core::hint::black_box;
 use core::mem;
 
-use allowance::ROOM_FOR_EACH;
-use pages::PAGE_LEN;
-use pool::{CHUNK_LEN, Pool};
-use slots::Slots;
+use chunk_pool::{CHUNK_LEN, ChunkPool};
+use entry_pages::PAGE_LEN;
+use entry_table::EntryTable;
+use shrink_policy::ROOM_FOR_EACH;
 
 use crate::storage::{Entry, Storage};
 
@@ -31,16 +32,18 @@ const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = (u64::BITS.div_ceil(DIGIT_BITS) as usize) << DIGIT_BITS;
 const NONE: u32 = u32::MAX;
 
-/// Up to this many timers are likely to be in the cache.
+/// A wheel with up to this many timers is likely to be in the cache, so it doesn't read ahead.
 const CACHED_TIMERS: usize = 8 * PAGE_LEN;
 
-/// A load may swing by nearly this many timers, and once it has done so it allocates nothing.
+/// The unused room that a wheel may keep, so that a load that swings by less allocates nothing.
 const SPARE_TIMERS: usize = 4 * PAGE_LEN;
 
-/// Whole pages, leaving room among the `u32` places for a part-filled chunk in every bucket.
+/// The most timers for which every place fits a `u32`, even with a part-filled chunk in every
+/// bucket. It is rounded down to whole pages.
 const MAX_TIMERS: usize =
     (u32::MAX - (BUCKETS as u32 + 1) * CHUNK_LEN) as usize / PAGE_LEN * PAGE_LEN;
 
+/// The memory for one entry.
 type Slot<T> = Option<Entry<T>>;
 
 #[derive(Clone, Copy)]
@@ -66,11 +69,11 @@ struct Hole {
     when: u64,
 }
 
-pub(crate) struct Growing<T> {
-    pub entries: Slots<T>,
+pub(crate) struct GrowingStorage<T> {
+    pub entries: EntryTable<T>,
     /// Allocated by the first link, so that an unused wheel is small.
     buckets: Vec<Bucket>,
-    pool: Pool,
+    pool: ChunkPool,
     hole: Hole,
     /// The chunk whose entries were read ahead last.
     prefetched: u32,
@@ -84,7 +87,7 @@ fn allocate(buckets: &mut Vec<Bucket>) -> &mut [Bucket] {
 
 impl Bucket {
     #[inline(always)]
-    fn push(&mut self, pool: &mut Pool, number: usize, index: u32, when: u64) -> u32 {
+    fn push(&mut self, pool: &mut ChunkPool, number: usize, index: u32, when: u64) -> u32 {
         self.earliest = self.earliest.min(when);
         self.top = pool.push(number, self.top, index);
         self.top
@@ -92,7 +95,7 @@ impl Bucket {
 
     /// Takes out the newest index, and says whether that left the bucket empty.
     #[inline(always)]
-    fn pop(&mut self, pool: &mut Pool) -> (u32, bool) {
+    fn pop(&mut self, pool: &mut ChunkPool) -> (u32, bool) {
         let index = pool.indices[self.top];
         self.top = pool.pop(self.top);
         if self.top == NONE {
@@ -102,18 +105,22 @@ impl Bucket {
     }
 }
 
-impl<T> Growing<T> {
+impl<T> GrowingStorage<T> {
     pub const fn new() -> Self {
         Self {
-            entries: Slots::new(),
+            entries: EntryTable::new(),
             buckets: Vec::new(),
-            pool: Pool::new(),
-            hole: Hole { place: NONE, index: NONE, when: 0 },
+            pool: ChunkPool::new(),
+            hole: Hole {
+                place: NONE,
+                index: NONE,
+                when: 0,
+            },
             prefetched: NONE,
         }
     }
 
-    /// Best effort: a request that can't be met is left to ordinary growth.
+    /// A request that can't be met is ignored, and the storage then grows as usual.
     pub fn reserve(&mut self, additional: usize) {
         let timers = self.entries.len().saturating_add(additional);
         if additional > 0 && timers <= MAX_TIMERS && self.entries.try_reserve(timers) {
@@ -122,7 +129,7 @@ impl<T> Growing<T> {
         }
     }
 
-    /// The pool goes with the values, so that the caller can free it outside a lock.
+    /// The iterator owns the pool too, so that the caller can free it outside a lock.
     pub fn into_values(self) -> impl Iterator<Item = T> {
         let pool = self.pool;
         self.entries.into_values().inspect(move |_| _ = &pool)
@@ -157,7 +164,8 @@ impl<T> Growing<T> {
         (self.entries.audit(), self.pool.audit(in_buckets.sum()))
     }
 
-    /// A removal may free a chunk, and each chunk in use had allowed the pool several.
+    /// Gives back up to `ROOM_FOR_EACH` chunks. A removal frees at most one chunk, which lowers the
+    /// room that the pool may keep by that many, so this keeps up.
     #[cold]
     fn trim_pool(&mut self) {
         self.close_hole();
@@ -168,7 +176,8 @@ impl<T> Growing<T> {
         }
     }
 
-    /// There must be a free chunk, and no hole, whose index would name no entry.
+    /// Makes the pool one chunk shorter. There must be a free chunk, and no hole: the index in a
+    /// hole is stale, and could name another timer's entry.
     fn shorten_pool(&mut self) {
         let Some(bucket) = self.pool.last_bucket() else {
             return self.pool.drop_last();
@@ -220,7 +229,7 @@ impl<T> Growing<T> {
     #[inline(never)]
     fn prefetch_chunk(&mut self, top: u32) {
         self.prefetched = top / CHUNK_LEN;
-        let indices = self.pool.indices.run(top - top % CHUNK_LEN, top);
+        let indices = self.pool.indices.slice(top - top % CHUNK_LEN, top);
         black_box((
             self.entries.prefetch(indices),
             self.pool.prefetch_below(top),
@@ -228,7 +237,7 @@ impl<T> Growing<T> {
     }
 }
 
-impl<T> Storage for Growing<T> {
+impl<T> Storage for GrowingStorage<T> {
     type Value = T;
 
     const DIGIT_BITS: u32 = DIGIT_BITS;
@@ -275,10 +284,12 @@ impl<T> Storage for Growing<T> {
 
     #[inline(always)]
     fn unlink(&mut self, mut place: u32, index: u32, when: u64) -> Option<usize> {
+        // Filling the old hole moves its bucket's top index, which may be the one to take out.
         let hole = self.hole.place;
         if hole != NONE && self.fill_hole() == place {
             place = hole;
         }
+        // A bucket's only timer leaves no hole, so that the bucket is seen to be empty.
         if self.pool.is_bottom(place) {
             let number = self.pool.bucket_at(place);
             if self.buckets[number].top == place {
@@ -297,7 +308,7 @@ impl<T> Storage for Growing<T> {
         self.buckets[bucket].pop(&mut self.pool)
     }
 
-    /// It stops short of the top chunk's last entry, and so frees no chunk.
+    /// Works only within the top chunk and leaves one index in it, so it never has to free a chunk.
     #[inline(always)]
     fn refile_some(&mut self, from: usize, mut destination: impl FnMut(u64) -> Option<usize>) {
         self.prefetch(from);
@@ -335,6 +346,9 @@ impl<T> Storage for Growing<T> {
             assert_eq!(self.entries.get(index).unwrap().place, place);
             index
         };
-        places.filter(|&p| p != self.hole.place).map(index_at).collect()
+        places
+            .filter(|&p| p != self.hole.place)
+            .map(index_at)
+            .collect()
     }
 }

@@ -2,7 +2,7 @@
 
 mod invariants;
 mod model;
-mod room;
+mod shrinking;
 
 use crate::Wheel;
 

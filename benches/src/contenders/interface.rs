@@ -1,3 +1,5 @@
+//! What the lab needs of a timer under test, and how it calls one.
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

@@ -1,7 +1,9 @@
 //! The entries of a large wheel, in pages that are opened as timers come and closed as they go.
 //!
-//! An open page has a slot for each of its indices. A closed one has only its [`Packed`] entries, or
-//! no memory at all. An index in an open page is *claimed* or *vacant*.
+//! An *open* page has a slot for each of its indices. A *closed* one keeps only the entries that it
+//! still has, as a [`PackedPage`], or no memory at all. An index in an open page is *vacant*, or else
+//! *claimed*: it has been handed to the caller, who has put an entry there or is holding it for one.
+//! A page is *sparse* if at most a quarter of it is in use.
 //!
 //! No call works on more than a page. Only the tables of pages are ever copied or stay at their
 //! peak, and they take 32 bytes for each page.
@@ -10,9 +12,9 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem;
 
-use super::allowance::{Allowance, ROOM_FOR_EACH};
-use super::packed::Packed;
-use super::paged::page_of;
+use super::packed_page::PackedPage;
+use super::paged_array::page_of;
+use super::shrink_policy::{ROOM_FOR_EACH, ShrinkPolicy};
 use super::{MAX_TIMERS, SPARE_TIMERS, Slot};
 use crate::storage::Entry;
 
@@ -29,22 +31,23 @@ struct Vacancies {
 
 enum State<T> {
     Open(Vacancies),
-    Closed(Option<Box<Packed<T>>>),
+    Closed(Option<Box<PackedPage<T>>>),
 }
 
-pub(super) struct Pages<T> {
+pub(super) struct EntryPages<T> {
     /// `Some` for an open page. It is apart from `states` so that lookups share fewer cache lines.
     slots: Vec<Option<Box<[Slot<T>; PAGE_LEN]>>>,
     states: Vec<State<T>>,
     /// The open pages with a vacant index. Claims go to the last.
     unfilled: Vec<u32>,
     closed: Vec<u32>,
-    /// Where in `unfilled` the search for a page to close goes on.
-    hand: usize,
+    /// The position in `unfilled` at which the search for a sparse page continues.
+    next_to_check: usize,
+    /// How many indices are claimed, and how many entries are in closed pages.
     claimed: usize,
     packed: usize,
-    /// For the open pages. A closed page minds its own size.
-    allowance: Allowance<SPARE_TIMERS>,
+    /// For the open pages only. A closed page shrinks in `take_packed`.
+    shrink_policy: ShrinkPolicy<SPARE_TIMERS>,
     /// True from a `reserve` until its room is outgrown. A removal must then allocate nothing.
     is_reserved: bool,
 }
@@ -70,7 +73,7 @@ impl<T> State<T> {
         }
     }
 
-    fn packed(&self) -> Option<&Packed<T>> {
+    fn packed(&self) -> Option<&PackedPage<T>> {
         match self {
             State::Open(_) => None,
             State::Closed(packed) => packed.as_deref(),
@@ -86,17 +89,17 @@ impl<T> State<T> {
     }
 }
 
-impl<T> Pages<T> {
+impl<T> EntryPages<T> {
     pub const fn new() -> Self {
         Self {
             slots: Vec::new(),
             states: Vec::new(),
             unfilled: Vec::new(),
             closed: Vec::new(),
-            hand: 0,
+            next_to_check: 0,
             claimed: 0,
             packed: 0,
-            allowance: Allowance::new(),
+            shrink_policy: ShrinkPolicy::new(),
             is_reserved: false,
         }
     }
@@ -235,16 +238,16 @@ impl<T> Pages<T> {
 
     /// How many claims can be given up before there is too much room. `None` if there is already.
     pub fn margin(&self) -> Option<usize> {
-        self.allowance.margin(self.claimed)
+        self.shrink_policy.margin(self.claimed)
     }
 
-    /// Closes a page, if the one that it looks at is sparse. Each claimed slot must be filled.
+    /// Checks the next page in turn, and closes it if it is sparse. Each claimed slot must be filled.
     ///
-    /// There is too much room only while the average page is sparse, and it takes hundreds of
-    /// removals to make that a page worse. So one look for each removal keeps up.
+    /// One check for each removal is enough. There is too much room only while the average page is
+    /// sparse, so a sparse page is soon found, and the excess takes hundreds of removals to grow by a page.
     pub fn try_to_close_a_page(&mut self) {
-        self.hand = (self.hand + 1) % self.unfilled.len();
-        self.close_if_sparse(self.hand);
+        self.next_to_check = (self.next_to_check + 1) % self.unfilled.len();
+        self.close_if_sparse(self.next_to_check);
     }
 
     fn close_if_sparse(&mut self, position: usize) {
@@ -254,11 +257,11 @@ impl<T> Pages<T> {
             return;
         }
         let slots: Box<[_]> = self.slots[number].take().expect("an open page");
-        self.states[number] = State::Closed(Packed::new((0..).zip(slots), len));
+        self.states[number] = State::Closed(PackedPage::new((0..).zip(slots), len));
         self.claimed -= len;
         self.packed += len;
         self.closed.push(self.unfilled.swap_remove(position));
-        self.allowance.shrank_to(self.open_room());
+        self.shrink_policy.shrank_to(self.open_room());
     }
 
     fn open_page(&mut self) -> usize {
@@ -284,21 +287,21 @@ impl<T> Pages<T> {
         );
         self.slots.push(None);
         self.states.push(State::Closed(None));
-        // So that listing a page never allocates.
+        // Reserve now, so that a removal that adds a page to a list never allocates.
         for list in [&mut self.unfilled, &mut self.closed] {
             list.reserve_exact(self.slots.capacity() - list.len());
         }
         number
     }
 
-    /// Makes a page that is in neither list an open one.
+    /// Opens a page with these slots. It must be in neither `unfilled` nor `closed`.
     fn install(&mut self, number: usize, slots: Box<[Slot<T>; PAGE_LEN]>) {
         let bits = Box::new(vacancies_in(&slots));
         let count = bits.iter().map(|bits| bits.count_ones() as usize).sum();
         self.states[number] = State::Open(Vacancies { bits, count });
         self.slots[number] = Some(slots);
         self.list(number);
-        self.allowance.grew_to(self.open_room());
+        self.shrink_policy.grew_to(self.open_room());
         self.is_reserved = false;
     }
 
@@ -310,12 +313,13 @@ impl<T> Pages<T> {
             self.closed.push(number as u32);
         } else {
             self.claimed += len;
-            self.unfilled
-                .extend((len < PAGE_LEN).then_some(number as u32));
+            if len < PAGE_LEN {
+                self.unfilled.push(number as u32);
+            }
         }
     }
 
-    /// Makes the counts and lists anew, so that the lowest pages are used first.
+    /// Rebuilds the counts and lists, so that the lowest pages are used first.
     fn list_all(&mut self) {
         (self.claimed, self.packed) = (0, 0);
         self.unfilled.clear();
@@ -330,7 +334,7 @@ impl<T> Pages<T> {
         let pages = self.slots.iter().zip(&self.states).enumerate();
         pages.flat_map(|(number, (slots, state))| {
             let open = slots.iter().flat_map(|slots| slots.iter().enumerate());
-            let slots = open.chain(state.packed().into_iter().flat_map(Packed::slots));
+            let slots = open.chain(state.packed().into_iter().flat_map(PackedPage::slots));
             slots.map(move |(offset, slot)| (number * PAGE_LEN + offset, slot))
         })
     }
@@ -338,19 +342,20 @@ impl<T> Pages<T> {
     pub fn into_slots(self) -> impl Iterator<Item = Slot<T>> {
         let open = self.slots.into_iter().flatten();
         let packed = self.states.into_iter().flat_map(State::into_packed_slots);
-        (open.flat_map(|slots| slots as Box<[_]>)).chain(packed.map(|(_, slot)| slot))
+        open.flat_map(|slots| slots as Box<[_]>)
+            .chain(packed.map(|(_, slot)| slot))
     }
 
-    /// Packed entries may leave and new ones come, so the open pages alone must hold `total`.
+    /// Makes room for `total` entries in open pages. Closed pages don't count, as they take no new entry.
     pub fn reserve(&mut self, total: usize) {
         while self.open_room() < total {
             self.open_page();
         }
-        self.allowance.reserve(self.open_room());
+        self.shrink_policy.reserve(self.open_room());
         self.is_reserved = true;
     }
 
-    /// Drops every entry and every claim, and keeps the open pages for good.
+    /// Drops every entry and every claim, and keeps the open pages as if they had been reserved.
     pub fn clear(&mut self) {
         for (slots, state) in self.slots.iter_mut().zip(&mut self.states) {
             if let (Some(slots), State::Open(vacant)) = (slots, &mut *state) {
@@ -361,7 +366,7 @@ impl<T> Pages<T> {
             }
         }
         self.list_all();
-        self.allowance.reserve(self.open_room());
+        self.shrink_policy.reserve(self.open_room());
     }
 
     /// Closes every sparse page, and forgets what was reserved. Each claimed slot must be filled.
@@ -383,8 +388,8 @@ impl<T> Pages<T> {
         self.states.shrink_to_fit();
         self.unfilled.shrink_to(pages);
         self.closed.shrink_to(pages);
-        (self.allowance, self.is_reserved) = (Allowance::new(), false);
-        self.allowance.grew_to(self.open_room());
+        (self.shrink_policy, self.is_reserved) = (ShrinkPolicy::new(), false);
+        self.shrink_policy.grew_to(self.open_room());
     }
 
     /// Checks the bookkeeping, given the claimed indices whose slots are empty.

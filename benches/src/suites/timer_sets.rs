@@ -76,7 +76,10 @@ fn suite(kind: &str, entrants: &[Entrant], plan: Plan, rounds: u64) -> Suite {
         Pattern::Mix(_) => "mixed",
     };
     let timers = indicatif::HumanCount(plan.timers as u64);
-    let pace = (plan.visits).map_or(String::new(), |visits| format!(", {visits} moves a window"));
+    let pace = match plan.visits {
+        Some(visits) => format!(", {visits} moves a window"),
+        None => String::new(),
+    };
     let sides = entrants
         .iter()
         .map(|&entrant| side(entrant, plan, rounds))

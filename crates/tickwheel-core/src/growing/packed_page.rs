@@ -9,14 +9,14 @@ use alloc::vec::Vec;
 use super::Slot;
 use crate::storage::Entry;
 
-pub(super) struct Packed<T> {
+pub(super) struct PackedPage<T> {
     /// Where in the page each of `slots` belongs, in rising order.
     offsets: Box<[u16]>,
     slots: Box<[Slot<T>]>,
     len: usize,
 }
 
-impl<T> Packed<T> {
+impl<T> PackedPage<T> {
     /// Keeps the `len` entries among `slots`. If there are none, it takes no memory.
     pub fn new(slots: impl Iterator<Item = (u16, Slot<T>)>, len: usize) -> Option<Box<Self>> {
         (len > 0).then(|| {

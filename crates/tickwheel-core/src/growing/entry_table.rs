@@ -1,36 +1,36 @@
-//! Entries by index: in one vector while they fit in a page, and from then on in [`Pages`].
+//! Entries by index: in one vector while they fit in a page, and from then on in [`EntryPages`].
 //!
-//! Inserts and removals work on a stack of vacant indices, and deal with the pages only in batches.
-//! A list through the vacant slots, as a slab has, would make each insert wait for the cache miss of
-//! the one before.
+//! Inserts and removals work on a stack of vacant indices, which is refilled from the pages and
+//! returned to them in batches. A free list through the vacant slots, as a slab has, would make each
+//! insert wait for the cache miss of the one before.
 
 use alloc::vec::Vec;
 use core::hint::black_box;
 use core::mem;
 
 use super::Slot;
-use super::pages::{PAGE_LEN, Pages, WORD_BITS};
+use super::entry_pages::{EntryPages, PAGE_LEN, WORD_BITS};
 use crate::storage::Entry;
 
-/// The most vacant indices that are kept from their pages.
-const MOST_AT_HAND: usize = 2 * WORD_BITS;
+/// The most indices that the stack may hold once the entries are in pages.
+const MOST_CLAIMED_AHEAD: usize = 2 * WORD_BITS;
 
-pub(crate) struct Slots<T> {
+pub(crate) struct EntryTable<T> {
     /// Every slot is here, or every slot is in `pages`, so the branch is easy to predict.
-    short: Vec<Slot<T>>,
-    pages: Pages<T>,
-    /// All the vacant indices of `short`, or some that are claimed from `pages`. It has room for as
+    flat: Vec<Slot<T>>,
+    pages: EntryPages<T>,
+    /// All the vacant indices of `flat`, or some that are claimed from `pages`. It has room for as
     /// many as there can be, so that a removal never allocates.
     vacant: Vec<u32>,
     /// A removal that makes `vacant` longer than this must return some to `pages`.
     most_vacant: usize,
 }
 
-impl<T> Slots<T> {
+impl<T> EntryTable<T> {
     pub const fn new() -> Self {
         Self {
-            short: Vec::new(),
-            pages: Pages::new(),
+            flat: Vec::new(),
+            pages: EntryPages::new(),
             vacant: Vec::new(),
             most_vacant: usize::MAX,
         }
@@ -38,12 +38,12 @@ impl<T> Slots<T> {
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.short.len() + self.pages.len() - self.vacant.len()
+        self.flat.len() + self.pages.len() - self.vacant.len()
     }
 
     #[inline(always)]
     pub fn get(&self, index: u32) -> Option<&Entry<T>> {
-        match self.short.get(index as usize) {
+        match self.flat.get(index as usize) {
             Some(slot) => slot.as_ref(),
             None => self.pages.get(index),
         }
@@ -51,7 +51,7 @@ impl<T> Slots<T> {
 
     #[inline(always)]
     pub fn get_mut(&mut self, index: u32) -> Option<&mut Entry<T>> {
-        match self.short.get_mut(index as usize) {
+        match self.flat.get_mut(index as usize) {
             Some(slot) => slot.as_mut(),
             None => self.pages.get_mut(index),
         }
@@ -65,8 +65,8 @@ impl<T> Slots<T> {
 
     /// An index's slot, unless its page is closed.
     #[inline(always)]
-    pub fn slot_mut(&mut self, index: u32) -> Option<&mut Slot<T>> {
-        match self.short.get_mut(index as usize) {
+    fn slot_mut(&mut self, index: u32) -> Option<&mut Slot<T>> {
+        match self.flat.get_mut(index as usize) {
             Some(slot) => Some(slot),
             None => self.pages.slot_mut(index),
         }
@@ -76,7 +76,9 @@ impl<T> Slots<T> {
     /// misses overlap. The result only keeps the reads from being optimised away.
     #[inline]
     pub fn prefetch(&self, indices: &[u32]) -> u64 {
-        let entries = (indices.iter()).filter_map(|&index| self.pages.slot(index)?.as_ref());
+        let entries = indices
+            .iter()
+            .filter_map(|&index| self.pages.slot(index)?.as_ref());
         entries.fold(0, |bits, entry| bits | entry.when)
     }
 
@@ -91,10 +93,10 @@ impl<T> Slots<T> {
 
     #[cold]
     fn claim_more(&mut self) -> u32 {
-        if self.pages.is_unused() && self.short.len() < PAGE_LEN {
-            self.reserve_short(self.short.len() + 1);
-            self.short.push(None);
-            return self.short.len() as u32 - 1;
+        if self.pages.is_unused() && self.flat.len() < PAGE_LEN {
+            self.reserve_flat(self.flat.len() + 1);
+            self.flat.push(None);
+            return self.flat.len() as u32 - 1;
         }
         self.switch_to_pages();
         self.pages.claim(&mut self.vacant);
@@ -105,14 +107,17 @@ impl<T> Slots<T> {
     #[inline(always)]
     pub fn fill(&mut self, index: u32, entry: Entry<T>) {
         let slot = self.slot_mut(index).expect("a claimed index has a slot");
-        // It is `None`. Forgetting it spares a read of a slot that may not be in the cache.
+        // The old value is `None`. Dropping it would read a slot that may not be in the cache.
         mem::forget(slot.replace(entry));
     }
 
     #[inline(always)]
     pub fn release(&mut self, index: u32) -> Entry<T> {
         let Some(slot) = self.slot_mut(index) else {
-            return (self.pages.take_packed(index)).expect("only a live entry is released");
+            return self
+                .pages
+                .take_packed(index)
+                .expect("only a live entry is released");
         };
         let entry = slot.take().expect("only a live entry is released");
         self.vacant.push(index);
@@ -122,6 +127,7 @@ impl<T> Slots<T> {
         entry
     }
 
+    /// Returns vacant indices to their pages, and closes a page if there is too much room.
     #[cold]
     fn give_back(&mut self) {
         if self.pages.margin().is_some_and(|n| n >= self.vacant.len()) {
@@ -141,47 +147,51 @@ impl<T> Slots<T> {
     }
 
     fn set_most_vacant(&mut self) {
-        self.most_vacant = match self.pages.is_unused() {
-            true => usize::MAX,
-            false => self.pages.margin().unwrap_or(0).min(MOST_AT_HAND),
+        self.most_vacant = if self.pages.is_unused() {
+            usize::MAX
+        } else {
+            self.pages.margin().unwrap_or(0).min(MOST_CLAIMED_AHEAD)
         };
     }
 
-    fn reserve_short(&mut self, total: usize) {
+    fn reserve_flat(&mut self, total: usize) {
         let total = total.next_power_of_two();
-        (self.short).reserve_exact(total.saturating_sub(self.short.len()));
-        (self.vacant).reserve_exact(self.short.capacity() - self.vacant.len());
+        self.flat
+            .reserve_exact(total.saturating_sub(self.flat.len()));
+        self.vacant
+            .reserve_exact(self.flat.capacity() - self.vacant.len());
     }
 
     fn switch_to_pages(&mut self) {
         if self.pages.is_unused() {
-            self.pages = Pages::starting_with(mem::take(&mut self.short));
-            self.vacant = Vec::with_capacity(MOST_AT_HAND + 1);
+            self.pages = EntryPages::starting_with(mem::take(&mut self.flat));
+            self.vacant = Vec::with_capacity(MOST_CLAIMED_AHEAD + 1);
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u32, &Entry<T>)> {
-        let slots = self.short.iter().enumerate().chain(self.pages.slots());
+        let slots = self.flat.iter().enumerate().chain(self.pages.slots());
         slots.filter_map(|(index, slot)| Some((index as u32, slot.as_ref()?)))
     }
 
     pub fn into_values(self) -> impl Iterator<Item = T> {
-        let slots = self.short.into_iter().chain(self.pages.into_slots());
+        let slots = self.flat.into_iter().chain(self.pages.into_slots());
         slots.flatten().map(|entry| entry.value)
     }
 
     /// Makes room for `total` entries, and says whether it could.
     pub fn try_reserve(&mut self, total: usize) -> bool {
-        // Page by page, an impossible request would use up all memory before it failed.
+        // Try one allocation of the whole size first. Page by page, an impossible request would use
+        // up all memory before it failed.
         let mut trial = Vec::<Slot<T>>::new();
-        let missing = total.saturating_sub(self.short.capacity() + self.pages.open_room());
+        let missing = total.saturating_sub(self.flat.capacity() + self.pages.open_room());
         if trial.try_reserve_exact(missing).is_err() {
             return false;
         }
         drop(black_box(trial));
 
         if self.pages.is_unused() && total <= PAGE_LEN {
-            self.reserve_short(total);
+            self.reserve_flat(total);
         } else {
             self.switch_to_pages();
             self.pages.reserve(total);
@@ -194,7 +204,7 @@ impl<T> Slots<T> {
         // If a value's drop panics, `self` is left empty and unwinding drops the rest.
         let mut cleared = mem::replace(self, Self::new());
         cleared.vacant.clear();
-        cleared.short.clear();
+        cleared.flat.clear();
         cleared.pages.clear();
         cleared.set_most_vacant();
         *self = cleared;
@@ -202,10 +212,10 @@ impl<T> Slots<T> {
 
     pub fn shrink_to_fit(&mut self) {
         if self.pages.is_unused() {
-            let last = self.short.iter().rposition(Option::is_some);
+            let last = self.flat.iter().rposition(Option::is_some);
             let len = last.map_or(0, |last| last + 1);
-            self.short.truncate(len);
-            self.short.shrink_to_fit();
+            self.flat.truncate(len);
+            self.flat.shrink_to_fit();
             self.vacant.retain(|&index| (index as usize) < len);
             self.vacant.shrink_to(len);
         } else {
@@ -218,9 +228,9 @@ impl<T> Slots<T> {
     /// Checks the bookkeeping, and returns the slots that there is memory for.
     #[cfg(test)]
     pub fn audit(&self) -> usize {
-        assert!(self.short.is_empty() || self.pages.is_unused());
+        assert!(self.flat.is_empty() || self.pages.is_unused());
         assert!(self.vacant.iter().all(|&index| self.get(index).is_none()));
         self.pages.audit(&self.vacant);
-        self.short.capacity() + self.pages.slots().count()
+        self.flat.capacity() + self.pages.slots().count()
     }
 }

@@ -48,7 +48,7 @@ macro_rules! common_methods {
         /// [`pop_expired`](Self::pop_expired) for use under a lock: it moves or expires at most
         /// `budget` timers, and takes their number off `budget`.
         ///
-        /// After an error the wheel can be used as ever, and the next call carries on.
+        /// After an error the wheel can be used as usual, and the next call carries on.
         #[inline]
         pub fn pop_expired_within(
             &mut self,
@@ -106,7 +106,7 @@ macro_rules! common_methods {
             self.len() == 0
         }
 
-        /// Drops every timer. The wheel keeps its memory and its idea of the time.
+        /// Drops every timer. The wheel keeps its memory and its current time.
         pub fn clear(&mut self) {
             self.hierarchy.forget_buckets();
             self.hierarchy.storage.clear();

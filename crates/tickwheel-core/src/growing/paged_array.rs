@@ -1,14 +1,14 @@
-//! An array that changes its size without ever copying more than a page.
+//! An array that is stored in fixed-size pages, so that resizing never copies more than one.
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem;
 use core::ops::{Index, IndexMut};
 
-/// Its items are all in `short` or all in `pages`, so the branch between them is easy to predict.
+/// Its items are all in `flat` or all in `pages`, so the branch between them is easy to predict.
 pub(super) struct PagedArray<T, const PAGE_LEN: usize> {
-    /// Up to a page. It doubles, so that a small array takes little memory.
-    short: Vec<T>,
+    /// Used while the items fit in one page. It doubles, so that a small array takes little memory.
+    flat: Vec<T>,
     pages: Vec<Box<[T; PAGE_LEN]>>,
 }
 
@@ -22,20 +22,23 @@ pub(super) fn page_of<T: Default, const LEN: usize>(mut items: Vec<T>) -> Box<[T
 impl<T: Default, const PAGE_LEN: usize> PagedArray<T, PAGE_LEN> {
     pub const fn new() -> Self {
         Self {
-            short: Vec::new(),
+            flat: Vec::new(),
             pages: Vec::new(),
         }
     }
 
     pub fn len(&self) -> usize {
-        self.short.len() + self.pages.len() * PAGE_LEN
+        self.flat.len() + self.pages.len() * PAGE_LEN
     }
 
     /// The items from `first` to `last`, which must be in one page.
     #[inline]
-    pub fn run(&self, first: u32, last: u32) -> &[T] {
+    pub fn slice(&self, first: u32, last: u32) -> &[T] {
         let start = first as usize;
-        let page = (self.pages.get(start / PAGE_LEN)).map_or(&self.short[..], |page| &page[..]);
+        let page = match self.pages.get(start / PAGE_LEN) {
+            Some(page) => &page[..],
+            None => &self.flat[..],
+        };
         &page[start % PAGE_LEN..=last as usize % PAGE_LEN]
     }
 
@@ -44,10 +47,10 @@ impl<T: Default, const PAGE_LEN: usize> PagedArray<T, PAGE_LEN> {
         while self.len() < len {
             if len <= PAGE_LEN {
                 let len = len.next_power_of_two();
-                self.short.reserve_exact(len - self.short.len());
-                self.short.resize_with(len, T::default);
+                self.flat.reserve_exact(len - self.flat.len());
+                self.flat.resize_with(len, T::default);
             } else {
-                self.pages.push(page_of(mem::take(&mut self.short)));
+                self.pages.push(page_of(mem::take(&mut self.flat)));
             }
         }
     }
@@ -57,10 +60,10 @@ impl<T: Default, const PAGE_LEN: usize> PagedArray<T, PAGE_LEN> {
         self.pages.truncate(len.div_ceil(PAGE_LEN));
         if len <= PAGE_LEN {
             if let Some(only) = mem::take(&mut self.pages).pop() {
-                self.short = (only as Box<[T]>).into();
+                self.flat = (only as Box<[T]>).into();
             }
-            self.short.truncate(len.next_power_of_two());
-            self.short.shrink_to_fit();
+            self.flat.truncate(len.next_power_of_two());
+            self.flat.shrink_to_fit();
         }
     }
 }
@@ -71,7 +74,7 @@ impl<T, const PAGE_LEN: usize> Index<u32> for PagedArray<T, PAGE_LEN> {
     #[inline(always)]
     fn index(&self, index: u32) -> &T {
         let index = index as usize;
-        match self.short.get(index) {
+        match self.flat.get(index) {
             Some(item) => item,
             None => &self.pages[index / PAGE_LEN][index % PAGE_LEN],
         }
@@ -82,7 +85,7 @@ impl<T, const PAGE_LEN: usize> IndexMut<u32> for PagedArray<T, PAGE_LEN> {
     #[inline(always)]
     fn index_mut(&mut self, index: u32) -> &mut T {
         let index = index as usize;
-        match self.short.get_mut(index) {
+        match self.flat.get_mut(index) {
             Some(item) => item,
             None => &mut self.pages[index / PAGE_LEN][index % PAGE_LEN],
         }

@@ -1,5 +1,5 @@
-//! The chunks that buckets are made of. One pool for all buckets makes memory follow the number of
-//! timers, wherever in the wheel they gather.
+//! The *chunks* that buckets are made of: arrays of `CHUNK_LEN` entry indices. All buckets share one
+//! pool, so memory follows the number of timers, whichever buckets they are in.
 //!
 //! A *place* is a chunk's number times `CHUNK_LEN`, plus an offset in it. Each chunk is in one stack:
 //! a bucket's, or that of the free chunks. A stack is known by its *top*, the last place that it uses.
@@ -9,8 +9,8 @@
 use core::mem;
 use core::ops::Range;
 
-use super::allowance::Allowance;
-use super::paged::PagedArray;
+use super::paged_array::PagedArray;
+use super::shrink_policy::ShrinkPolicy;
 use super::{BUCKETS, NONE, SPARE_TIMERS};
 
 // Unit tests have tiny sizes, so that a few timers make the pool grow and shrink.
@@ -23,7 +23,7 @@ const SPARE_CHUNKS: usize = if cfg!(test) {
     most_chunks(SPARE_TIMERS)
 };
 
-/// What this many timers need at worst, with a part-filled chunk in every bucket.
+/// The chunks that this many timers need at worst, with a part-filled chunk in every bucket.
 const fn most_chunks(timers: usize) -> usize {
     timers / CHUNK_LEN as usize + if timers < BUCKETS { timers } else { BUCKETS }
 }
@@ -38,15 +38,16 @@ struct Chunk {
     bucket: u32,
 }
 
-pub(super) struct Pool {
+pub(super) struct ChunkPool {
     /// The entry index at each place.
     pub indices: PagedArray<u32, PLACES_IN_A_PAGE>,
     chunks: PagedArray<Chunk, CHUNKS_IN_A_PAGE>,
     /// The top of the free chunks, or `NONE`.
     free: u32,
+    /// How many chunks there are, and how many of them are in buckets.
     len: usize,
     in_use: usize,
-    allowance: Allowance<SPARE_CHUNKS>,
+    shrink_policy: ShrinkPolicy<SPARE_CHUNKS>,
 }
 
 #[inline]
@@ -54,7 +55,7 @@ fn last_place(chunk: u32) -> u32 {
     chunk * CHUNK_LEN + (CHUNK_LEN - 1)
 }
 
-impl Pool {
+impl ChunkPool {
     pub const fn new() -> Self {
         Self {
             indices: PagedArray::new(),
@@ -62,7 +63,7 @@ impl Pool {
             free: NONE,
             len: 0,
             in_use: 0,
-            allowance: Allowance::new(),
+            shrink_policy: ShrinkPolicy::new(),
         }
     }
 
@@ -85,7 +86,7 @@ impl Pool {
         if last == NONE {
             return 0;
         }
-        let indices = self.indices.run(last + 1 - CHUNK_LEN, last);
+        let indices = self.indices.slice(last + 1 - CHUNK_LEN, last);
         let ends = indices[0] | indices[indices.len() - 1];
         ends | indices[indices.len() / 2] | self.chunks[last / CHUNK_LEN].below
     }
@@ -93,7 +94,7 @@ impl Pool {
     /// Adds an index to a bucket's stack, and returns its place, which is the new top.
     #[inline(always)]
     pub fn push(&mut self, bucket: usize, top: u32, index: u32) -> u32 {
-        // `NONE` looks like the end of a full chunk.
+        // An empty stack's top is `NONE`, which wraps to zero and so also takes a new chunk.
         let mut place = top.wrapping_add(1);
         if place % CHUNK_LEN == 0 {
             if self.free == NONE {
@@ -119,7 +120,8 @@ impl Pool {
         self.restack(top / CHUNK_LEN, NONE, free)
     }
 
-    /// Puts a chunk on the place `below`, and returns the place that it was on.
+    /// Gives a chunk to `bucket`, on top of the chunk whose last place is `below`. Returns the
+    /// chunk's old `below`.
     #[inline(always)]
     fn restack(&mut self, chunk: u32, bucket: u32, below: u32) -> u32 {
         if below != NONE {
@@ -137,7 +139,7 @@ impl Pool {
         self.make_room(self.len);
         self.restack(chunk, NONE, NONE);
         self.free = last_place(chunk);
-        self.allowance.grew_to(self.len);
+        self.shrink_policy.grew_to(self.len);
     }
 
     fn make_room(&mut self, chunks: usize) {
@@ -152,7 +154,7 @@ impl Pool {
 
     #[inline]
     pub fn has_too_much_room(&self) -> bool {
-        self.allowance.is_exceeded(self.in_use)
+        self.shrink_policy.is_exceeded(self.in_use)
     }
 
     pub fn has_free_chunk(&self) -> bool {
@@ -201,29 +203,29 @@ impl Pool {
     fn shorten(&mut self) {
         self.len -= 1;
         self.free_beyond_the_end();
-        self.allowance.shrank_to(self.len);
+        self.shrink_policy.shrank_to(self.len);
     }
 
     pub fn reserve(&mut self, timers: usize) {
         let chunks = most_chunks(timers).max(self.len);
         self.make_room(chunks);
-        self.allowance.reserve(chunks);
+        self.shrink_policy.reserve(chunks);
     }
 
-    /// Forgets every stack, and keeps the memory for good.
+    /// Empties every stack, and keeps the memory as if it had been reserved.
     pub fn clear(&mut self) {
-        self.allowance.reserve(self.len);
+        self.shrink_policy.reserve(self.len);
         (self.free, self.len, self.in_use) = (NONE, 0, 0);
     }
 
-    /// Frees what was reserved and isn't part of the pool.
+    /// Frees the memory that was reserved for chunks that were never needed.
     pub fn unreserve(&mut self) {
         self.free_beyond_the_end();
-        self.allowance = Allowance::new();
-        self.allowance.grew_to(self.len);
+        self.shrink_policy = ShrinkPolicy::new();
+        self.shrink_policy.grew_to(self.len);
     }
 
-    /// Every place in a stack, having checked its chunks' links.
+    /// Checks the links of a stack's chunks, and returns every place in it.
     #[cfg(test)]
     pub fn places(&self, bucket: u32, mut top: u32) -> std::vec::Vec<u32> {
         let (mut places, mut above) = (std::vec::Vec::new(), None);

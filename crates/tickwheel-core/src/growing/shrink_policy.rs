@@ -1,20 +1,21 @@
-//! When a store has too much room, and should give some back.
+//! Decides when a store, of entries or of chunks, has too much room and should give some back.
 
 /// A store may have this much room for each item in it, beside what is spare or reserved.
 pub(super) const ROOM_FOR_EACH: usize = 4;
 
-/// Decides for one store, in that store's unit of room.
+/// The policy for one store. Room is counted in that store's items.
 ///
-/// A store may keep `SPARE` unused, so that a load that swings within it allocates nothing. A store
-/// that has more has seen a burst. It then gives back the spare room too, until it next grows.
-pub(super) struct Allowance<const SPARE: usize> {
+/// A store may keep `SPARE` unused, so that a load that swings within it allocates nothing. More
+/// than that is left over from a burst. Once the store starts to shrink it gives back the spare room
+/// too, until it next grows.
+pub(super) struct ShrinkPolicy<const SPARE: usize> {
     /// Room that the user asked for, which is never given back.
     reserved: usize,
     /// With fewer items than this, there is too much room.
     fewest_items: usize,
 }
 
-impl<const SPARE: usize> Allowance<SPARE> {
+impl<const SPARE: usize> ShrinkPolicy<SPARE> {
     pub const fn new() -> Self {
         Self {
             reserved: 0,
@@ -40,14 +41,14 @@ impl<const SPARE: usize> Allowance<SPARE> {
         self.allow(room, 0);
     }
 
-    /// Keeps `room` for good. It must be all that the store has.
+    /// Exempts `room` from shrinking. It must be all the room that the store has.
     pub fn reserve(&mut self, room: usize) {
         self.reserved = self.reserved.max(room);
         self.fewest_items = 0;
     }
 
     fn allow(&mut self, room: usize, spare: usize) {
-        let free_of_charge = spare.max(self.reserved);
-        self.fewest_items = room.saturating_sub(free_of_charge).div_ceil(ROOM_FOR_EACH);
+        let exempt = spare.max(self.reserved);
+        self.fewest_items = room.saturating_sub(exempt).div_ceil(ROOM_FOR_EACH);
     }
 }
