@@ -74,11 +74,71 @@ impl<T, const N: usize> FixedWheel<T, N> {
         if emptied {
             wheel.vacate(from);
         }
-        // To the wheel the others look as if they had been moved later, which it already allows.
+        // All but the earliest are now in too early a bucket, as after a move to a later time.
         let to =
             Hierarchy::<Lists<T, N>>::occupy(&mut wheel.occupied, wheel.cursor, batch.earliest);
         wheel.storage.link_batch(to, &batch);
         batch.len
+    }
+
+    /// Completes one move to a later time that is keeping [`next_wake`](Self::next_wake) early, in
+    /// O(1). Returns whether it found one.
+    ///
+    /// Such a move leaves the timer in its old bucket. Once this has returned false, `next_wake` is
+    /// the earliest deadline, if at most eight timers are armed and none is being sorted by a
+    /// bounded pop.
+    ///
+    /// ```
+    /// use tickwheel_core::FixedWheel;
+    ///
+    /// let mut wheel = FixedWheel::<(), 1>::new();
+    /// let key = wheel.try_insert(10, ()).unwrap();
+    /// wheel.reschedule(key, 500).unwrap();
+    /// assert_eq!(wheel.next_wake(), Some(10));
+    /// while wheel.complete_a_move() {}
+    /// assert_eq!(wheel.next_wake(), Some(500));
+    /// ```
+    pub fn complete_a_move(&mut self) -> bool {
+        let wheel = &self.hierarchy;
+        let Some(bucket) = wheel.occupied.first() else {
+            return false;
+        };
+        let (_, last_tick) = wheel.span(bucket);
+        let Some((key, when)) = wheel.storage.find_due_after(bucket, last_tick) else {
+            return false;
+        };
+        // Disarming takes it out of its bucket, so that arming files it under its deadline.
+        self.reschedule(key, None).is_ok() && self.reschedule(key, when).is_ok()
+    }
+
+    /// Sets the wheel's time back to zero, in O(1), for a clock that has been reset. Every timer
+    /// keeps its deadline. One that was already overdue when it was set counts as due by tick 15.
+    ///
+    /// ```
+    /// use tickwheel_core::FixedWheel;
+    ///
+    /// let mut wheel = FixedWheel::<(), 2>::new();
+    /// wheel.try_insert(1_500, ()).unwrap();
+    /// assert_eq!(wheel.pop_expired(1_000), None);
+    ///
+    /// wheel.rewind();
+    /// wheel.try_insert(20, ()).unwrap();
+    /// assert_eq!(wheel.pop_expired(19), None);
+    /// assert_eq!(wheel.pop_expired(1_499).unwrap().when, 20);
+    /// assert_eq!(wheel.pop_expired(1_499), None);
+    /// ```
+    pub fn rewind(&mut self) {
+        // Relative to zero, each bucket covers ticks no later than it did. So its timers look as if
+        // they had been moved later, and are filed again when it is reached.
+        let wheel = &mut self.hierarchy;
+        (wheel.cursor, wheel.now, wheel.draining) = (0, 0, None);
+    }
+
+    /// The key of the timer at `position`, if there is one. Each timer keeps one position below
+    /// `N`, so a caller under a lock can visit them all, a few at a time.
+    pub fn key_at(&self, position: usize) -> Option<Key> {
+        let index = u32::try_from(position).ok()?;
+        Some(self.hierarchy.storage.get(index)?.key(index))
     }
 
     /// The number of timers, armed or not.

@@ -3,6 +3,7 @@
 //! A link is an index plus one, and zero is no link, so that an empty wheel is all zeros and a
 //! `static` one takes no flash.
 
+use crate::Key;
 use crate::storage::{Entry, Storage, UNARMED};
 
 const DIGIT_BITS: u32 = 4;
@@ -13,7 +14,7 @@ const NONE: u16 = 0;
 /// The first entry of a list links back to `FIRST_BUCKET + bucket`.
 const FIRST_BUCKET: u16 = 65_001;
 
-/// The longest list that `earliest` reads, which keeps every operation O(1).
+/// The most entries that a search of a list reads, which keeps every operation O(1).
 const SCAN_LIMIT: usize = 8;
 
 enum Slot<T> {
@@ -21,7 +22,7 @@ enum Slot<T> {
     Occupied(Entry<T>),
 }
 
-/// What an [`Entry::place`] holds here.
+/// An entry's neighbours in its list, which are packed into [`Entry::place`].
 struct Links {
     previous: u16,
     next: u16,
@@ -51,8 +52,8 @@ pub(crate) struct Batch {
 pub(crate) struct Lists<T, const N: usize> {
     slots: [Slot<T>; N],
     heads: [u16; BUCKETS],
-    /// For each level, the one bucket whose minimum is kept: there is no room to keep them all.
-    /// Zero is none. Level zero needs none, as each of its buckets is one tick.
+    /// For each level, the one bucket whose earliest deadline is tracked, or zero for none. Tracking
+    /// every bucket would take 2 KB. Level zero needs none, as each of its buckets is one tick.
     watched: [u8; LEVELS],
     /// The earliest deadline filed in each watched bucket since it was empty.
     minimums: [u64; LEVELS],
@@ -155,14 +156,28 @@ impl<T, const N: usize> Lists<T, N> {
         self.set_head(bucket, batch.first);
     }
 
+    /// Looks among the first few entries of a bucket for one whose deadline is after `tick`.
+    pub fn find_due_after(&self, bucket: usize, tick: u64) -> Option<(Key, u64)> {
+        let mut link = self.heads[bucket];
+        for _ in 0..SCAN_LIMIT {
+            let entry = self.linked(link)?;
+            if entry.when > tick {
+                return Some((entry.key(u32::from(link) - 1), entry.when));
+            }
+            link = Links::from_place(entry.place).next;
+        }
+        None
+    }
+
     fn set_head(&mut self, bucket: usize, link: u16) {
         self.heads[bucket] = link;
         self.relink(link, |links| links.previous = FIRST_BUCKET + bucket as u16);
     }
 
-    /// Keeps the minimums, for a deadline that is about to be filed.
+    /// Updates `watched` and `minimums` for a deadline that is about to be filed.
     ///
-    /// Watching can begin only while a bucket is empty. It goes to the bucket that is needed first.
+    /// A bucket can become the watched one only while it is empty, or its minimum would be unknown.
+    /// The earliest bucket of the level is preferred, as its minimum is needed first.
     #[inline(always)]
     fn note_deadline(&mut self, bucket: usize, when: u64) {
         let level = bucket >> DIGIT_BITS;
