@@ -4,7 +4,7 @@ use core::time::Duration;
 use tickwheel_core::Key;
 
 use crate::into_deadline::tick;
-use crate::queue::{AnyQueue, Holder};
+use crate::queue::AnyQueue;
 use crate::ticks::unless_never;
 use crate::{IntoDeadline, RescheduleError};
 
@@ -25,7 +25,7 @@ impl Deadline {
     /// Moves the deadline to a tick, or removes it, in O(1).
     ///
     /// `Ok` means that the old deadline won't expire, even if its time has come. It fails only
-    /// once the block has ended, so never inside the block.
+    /// once the block has ended, so never while the body is being polled.
     #[doc(alias = "reset")]
     #[inline]
     pub fn reschedule(&self, when: impl IntoDeadline) -> Result<(), RescheduleError> {
@@ -54,7 +54,7 @@ impl Clone for Deadline {
 impl Drop for Deadline {
     #[inline]
     fn drop(&mut self) {
-        self.queue.release(self.key, Holder::Handle);
+        self.queue.remove_holder(self.key);
     }
 }
 

@@ -19,10 +19,11 @@ impl<A: Alarm, const N: usize> DelayNs for &'static Timer<A, N> {
     }
 }
 
-/// `Duration::from_millis` and its kin would link in a division, which small chips do in software.
+/// Converts without dividing. `Duration::from_millis` and the like would link in a division routine
+/// on chips that have no such instruction.
 fn split<const PER_SECOND: u32>(units: u32) -> Duration {
     let reciprocal = const { (1 << 32) / PER_SECOND as u64 };
-    // At most one short.
+    // This estimate is at most one too low.
     let mut seconds = ((u64::from(units) * reciprocal) >> 32) as u32;
     let mut rest = units - seconds * PER_SECOND;
     if rest >= PER_SECOND {

@@ -3,7 +3,7 @@ use core::task::{Context, Poll};
 
 use crate::{Alarm, Timer};
 
-/// The firmware's embassy-time driver, as an [`Alarm`]. Needs the feature `embassy`.
+/// The firmware's embassy-time driver, as an [`Alarm`].
 ///
 /// A task that awaits [`Timer::run`] takes the place of the interrupt. Ticks are those of
 /// `embassy_time::Instant::as_ticks`.
@@ -24,7 +24,7 @@ impl Alarm for EmbassyAlarm {
 }
 
 impl<const N: usize> Timer<EmbassyAlarm, N> {
-    /// Drives this timer, for ever. Needs the feature `embassy`.
+    /// Drives this timer, for ever.
     ///
     /// Await it in one embassy task of its own. That task's waker is the only one that embassy's
     /// queue sees, so sleeps and blocks work with any waker. They are woken only when that task

@@ -9,8 +9,7 @@ use crate::waiter::Waiter;
 use crate::{Alarm, Elapsed, Timeout, Timer};
 
 impl<A: Alarm, const N: usize> Timer<A, N> {
-    /// Wraps a reader or writer, so that it fails when its peer keeps it waiting for `window`. Needs
-    /// the feature `embedded-io-async`.
+    /// Wraps a reader or writer, so that it fails when its peer keeps it waiting for `window`.
     pub fn idle_io<T>(&'static self, window: impl Into<Option<Duration>>, io: T) -> IdleIo<T> {
         let window = window.into().map_or(NEVER, ticks::covering::<A>);
         let limit = IdleLimit {
@@ -129,7 +128,7 @@ impl IdleLimit {
         moved_bytes: impl FnOnce(&T) -> bool,
     ) -> Result<T, IdleError<E>> {
         let (queue, left) = (self.queue, &mut self.left[direction as usize]);
-        let when = now(queue).saturating_add(*left);
+        let when = queue.now().saturating_add(*left);
         let wait = Wait { queue, when, left };
         let outcome = Timeout::new(Waiter::new(queue, when), operation).await;
         drop(wait);
@@ -154,12 +153,8 @@ struct Wait<'a> {
 
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
-        *self.left = self.when.saturating_sub(now(self.queue));
+        *self.left = self.when.saturating_sub(self.queue.now());
     }
-}
-
-fn now(queue: &dyn AnyQueue) -> u64 {
-    queue.after(Some(Duration::ZERO))
 }
 
 /// The error of an [`IdleIo`].

@@ -22,6 +22,10 @@ impl<A: Alarm, const N: usize> traits::Timer for &'static Timer<A, N> {
         Timer::sleep(self, duration)
     }
 
+    fn sleep_until(&self, when: Duration) -> Sleep {
+        Timer::sleep_until(self, self.ticks(when))
+    }
+
     fn timeout<F: Future>(&self, limit: Duration, future: F) -> PortableTimeout<F> {
         let block = Timer::timeout(self, limit, future);
         PortableTimeout { block }

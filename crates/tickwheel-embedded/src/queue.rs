@@ -1,202 +1,53 @@
-//! The state that tasks and the interrupt share.
-//!
-//! It is touched only in a critical section, and no waker's code runs there: wakers are cloned on
-//! the way in, and handed out to be woken or dropped.
-//!
-//! No wake-up is lost because of one rule. While a slot holds a waker, the wheel has the slot's
-//! deadline, and either the alarm is set for `alarm_at`, in time for it, or `expire` is running and
-//! will set it. A slot without a waker is owed a poll, which establishes the rule again.
+//! Puts the [`State`] behind a critical section. Long work is split over several sections, and
+//! wakers are cloned, woken and dropped between them.
 
-use core::cell::{Cell, RefCell};
-use core::ops::ControlFlow::{self, Break, Continue};
+use core::cell::RefCell;
+use core::ops::ControlFlow::{Break, Continue};
 use core::task::{Poll, Waker};
 use core::time::Duration;
 
 use critical_section::Mutex;
-use tickwheel_core::{FixedWheel, Key, OutOfBudget};
+use tickwheel_core::Key;
 
+use crate::state::{Outbox, State};
 use crate::ticks::{self, NEVER, unless_never};
-use crate::{Alarm, Elapsed, RescheduleError};
-
-/// How many timers one critical section may move within the wheel.
-const MOVES_PER_SECTION: usize = 4;
-
-/// How many such sections one interrupt gets. It puts off the rest of its sorting, because one
-/// bucket may hold every timer, and those that are due would wait for all the others.
-const SORTING_SECTIONS: u32 = 4;
-
-/// How many timers' sorting one critical section may put off.
-const DEFERRALS_PER_SECTION: usize = 40;
+use crate::{Alarm, RescheduleError, forced_yield};
 
 /// A [`Queue`] without its type parameters, so that futures and handles need none.
 pub(crate) trait AnyQueue: Sync {
+    /// The first tick at which `limit` has surely passed.
     fn after(&self, limit: Option<Duration>) -> u64;
 
-    /// Expires a timer, or has `waker` woken when it is due. Without a `key` the deadline is `when`,
-    /// and a slot is taken if one is needed; with a `key` the slot knows the deadline.
-    fn poll(&self, key: &mut Option<Key>, when: u64, waker: &Waker) -> Poll<Elapsed>;
+    /// Marks a timer as expired, or has `waker` woken when it is due. Without a `key` the deadline is `when`,
+    /// and a slot is taken if one is needed; with a `key`, `when` is read from the slot.
+    fn poll(&self, key: &mut Option<Key>, when: &mut u64, waker: &Waker) -> Poll<()>;
+
+    /// Counts a deadline that was already due at its first poll. Returns true, having woken the
+    /// task, if it must yield.
+    fn force_yield(&self, waker: &Waker) -> bool;
+
+    /// The count kept by [`force_yield`](Self::force_yield).
+    fn due_at_once(&self) -> u32;
 
     fn reschedule(&self, key: Key, when: u64) -> Result<(), RescheduleError>;
 
     /// The deadline, and how the block ended if it has.
     fn status(&self, key: Key) -> (u64, Option<RescheduleError>);
 
+    /// Ends a future's use of its slot. Returns the waker that was waiting there. If other futures
+    /// shared the slot, it has been woken, so that they look for another.
+    fn finish(&self, key: Key) -> Option<Waker>;
+
     fn add_holder(&self, key: Key);
 
-    /// Frees the slot if this was its last holder.
-    fn release(&self, key: Key, holder: Holder);
+    fn remove_holder(&self, key: Key);
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Holder {
-    /// Its going finishes the block.
-    Future,
-    Handle,
-}
-
-struct Slot {
-    when: u64,
-    waker: Option<Waker>,
-    /// The future, until it ends, and each handle.
-    holders: usize,
-    /// The `Cell` hides the enum's spare values. The wheel would mark its vacant slots with one,
-    /// and a `static` that isn't all zeros is stored in flash.
-    ended: Cell<Option<RescheduleError>>,
-}
-
-struct State<const N: usize> {
-    wheel: FixedWheel<Slot, N>,
-    alarm_at: Option<u64>,
-    overflows: u32,
-    /// The task that stands in for the interrupt. It is woken when `alarm_at` moves earlier.
-    #[cfg(feature = "driver-task")]
-    driver: Option<Waker>,
-}
-
-/// Wakers on their way out of a critical section.
-#[derive(Default)]
-struct Outbox {
-    due: Option<Waker>,
-    #[cfg(feature = "driver-task")]
-    driver: Option<Waker>,
-}
-
-impl Outbox {
+impl dyn AnyQueue {
     #[inline]
-    fn wake(self) {
-        #[cfg(feature = "driver-task")]
-        if let Some(driver) = self.driver {
-            driver.wake();
-        }
-        if let Some(due) = self.due {
-            due.wake();
-        }
+    pub fn now(&self) -> u64 {
+        self.after(Some(Duration::ZERO))
     }
-}
-
-impl<const N: usize> State<N> {
-    fn take_slot(&mut self, when: u64, holders: usize) -> Option<Key> {
-        let slot = Slot {
-            when,
-            waker: None,
-            holders,
-            ended: Cell::new(None),
-        };
-        let key = self.wheel.try_insert(None, slot).ok();
-        self.overflows = self.overflows.saturating_add(key.is_none().into());
-        key
-    }
-
-    #[inline]
-    fn slot(&mut self, key: Key) -> &mut Slot {
-        match self.wheel.get_mut(key) {
-            Some(slot) => slot,
-            None => held_slot_is_gone(),
-        }
-    }
-
-    fn file(&mut self, key: Key, when: u64) {
-        if self.wheel.reschedule(key, unless_never(when)).is_err() {
-            held_slot_is_gone();
-        }
-    }
-
-    #[inline]
-    fn alarm_is_after(&self, when: u64) -> bool {
-        when < self.alarm_at.unwrap_or(NEVER)
-    }
-
-    /// Brings the alarm forward to `when`, the deadline of the slot at `key`.
-    ///
-    /// If the clock gets there first, that slot is woken now, and the alarm is set further and
-    /// further ahead until it holds: the other timers depend on the same interrupt.
-    fn advance_alarm(&mut self, alarm: &impl Alarm, key: Key, when: u64, outbox: &mut Outbox) {
-        let (mut at, mut lead) = (when, 1);
-        loop {
-            alarm.set(Some(at));
-            let now = alarm.now();
-            if now < at {
-                break;
-            }
-            at = now.saturating_add(lead);
-            lead *= 2;
-        }
-        self.alarm_at = Some(at);
-        if at != when {
-            outbox.due = self.slot(key).waker.take();
-        }
-        #[cfg(feature = "driver-task")]
-        {
-            outbox.driver = self.driver.take();
-        }
-    }
-
-    /// Does a bounded piece of the interrupt's work. The last piece sets the alarm.
-    /// `sorting_sections` counts the pieces that only sorted.
-    fn expire_step(
-        &mut self,
-        alarm: &impl Alarm,
-        now: u64,
-        sorting_sections: &mut u32,
-    ) -> ControlFlow<Option<u64>, Option<Waker>> {
-        // Code that preempts the interrupt between pieces must set the alarm itself.
-        self.alarm_at = None;
-        let has_sorted_enough = *sorting_sections >= SORTING_SECTIONS;
-        if has_sorted_enough && self.wheel.defer_sorting(DEFERRALS_PER_SECTION) > 0 {
-            return Continue(None);
-        }
-        let mut budget = MOVES_PER_SECTION;
-        match self.wheel.disarm_expired_within(now, &mut budget) {
-            Ok(Some(key)) => Continue(self.slot(key).waker.take()),
-            Err(OutOfBudget) => {
-                *sorting_sections += 1;
-                Continue(None)
-            }
-            Ok(None) => {
-                self.alarm_at = self.wheel.next_wake();
-                alarm.set(self.alarm_at);
-                Break(self.alarm_at)
-            }
-        }
-    }
-
-    /// Returns the waker that the slot no longer needs.
-    fn release(&mut self, key: Key, outcome: Option<RescheduleError>) -> Option<Waker> {
-        let slot = self.slot(key);
-        slot.holders -= 1;
-        if slot.holders == 0 {
-            return self.wheel.remove(key)?.waker;
-        }
-        slot.ended.set(Some(outcome?));
-        let waker = slot.waker.take();
-        self.file(key, NEVER);
-        waker
-    }
-}
-
-#[cold]
-fn held_slot_is_gone() -> ! {
-    panic!("a slot was freed while it had holders")
 }
 
 pub(crate) struct Queue<A, const N: usize> {
@@ -206,16 +57,8 @@ pub(crate) struct Queue<A, const N: usize> {
 
 impl<A: Alarm, const N: usize> Queue<A, N> {
     pub const fn new(alarm: A) -> Self {
-        Self {
-            alarm,
-            state: Mutex::new(RefCell::new(State {
-                wheel: FixedWheel::new(),
-                alarm_at: None,
-                overflows: 0,
-                #[cfg(feature = "driver-task")]
-                driver: None,
-            })),
-        }
+        let state = Mutex::new(RefCell::new(State::new()));
+        Self { alarm, state }
     }
 
     #[inline(always)]
@@ -236,20 +79,25 @@ impl<A: Alarm, const N: usize> Queue<A, N> {
         self.lock(|state| state.take_slot(when, 2))
     }
 
+    pub fn next_wake(&self) -> Option<u64> {
+        // Bounded, because an interrupt may keep moving deadlines meanwhile.
+        for _ in 0..N {
+            if !self.lock(|state| state.wheel.complete_a_move()) {
+                break;
+            }
+        }
+        self.lock(|state| state.update_alarm(&self.alarm))
+    }
+
     /// Wakes what is due and sets the alarm for the rest. Returns the time that it was set to.
     pub fn expire(&self) -> Option<u64> {
-        let (mut now, mut sorting_sections) = (self.alarm.now(), 0);
+        self.lock(|state| state.read_clock(&self.alarm));
+        let mut sorting_sections = 0;
         loop {
-            match self.lock(|state| state.expire_step(&self.alarm, now, &mut sorting_sections)) {
+            match self.lock(|state| state.expire_step(&self.alarm, &mut sorting_sections)) {
                 Continue(Some(due)) => due.wake(),
                 Continue(None) => {}
-                Break(alarm_at) => {
-                    let at = alarm_at?;
-                    now = self.alarm.now();
-                    if now < at {
-                        return alarm_at;
-                    }
-                }
+                Break(alarm_at) => return unless_never(alarm_at),
             }
         }
     }
@@ -258,7 +106,7 @@ impl<A: Alarm, const N: usize> Queue<A, N> {
     /// woken, once, when the alarm next moves earlier.
     #[cfg(feature = "driver-task")]
     pub fn expire_from_task(&self, waker: &Waker) -> Option<u64> {
-        // The waker goes in first, or a deadline set just after `expire` would go unseen.
+        // Store the waker first, or a deadline set just after `expire` would not wake the task.
         let waker = waker.clone();
         drop(self.lock(|state| state.driver.replace(waker)));
         self.expire()
@@ -277,63 +125,45 @@ impl<A: Alarm, const N: usize> AnyQueue for Queue<A, N> {
         ticks::after(&self.alarm, limit)
     }
 
-    fn poll(&self, held: &mut Option<Key>, when: u64, waker: &Waker) -> Poll<Elapsed> {
-        let now = self.alarm.now();
-        if held.is_none() && when <= now {
-            return Poll::Ready(Elapsed { when });
+    fn poll(&self, held: &mut Option<Key>, when: &mut u64, waker: &Waker) -> Poll<()> {
+        if held.is_none() && *when == NEVER {
+            return Poll::Pending;
         }
-        let mut spare = Some(waker.clone());
-        let mut outbox = Outbox::default();
-        let mut released = None;
-        let poll = self.lock(|state| {
-            let Some(key) = held.or_else(|| state.take_slot(when, 1)) else {
-                // With nowhere to wait, the task watches the clock itself.
-                outbox.due = spare.take();
-                return Poll::Pending;
+        let (alarm, mut outbox) = (&self.alarm, Outbox::default());
+        let mut clone = Some(waker.clone());
+        let poll = self.lock(|state| state.poll(alarm, held, when, &mut clone, &mut outbox));
+        if poll.is_pending() && held.is_none() {
+            let share = |position| {
+                self.lock(|state| state.share_slot(alarm, position, *when, waker, &mut outbox))
             };
-            let slot = state.slot(key);
-            let when = slot.when;
-            if when <= now {
-                *held = None;
-                released = state.release(key, Some(RescheduleError::Expired));
-                return Poll::Ready(Elapsed { when });
+            if !(0..N).any(share) {
+                // With nowhere to leave its waker, the task has to keep checking the clock.
+                waker.wake_by_ref();
             }
-            *held = Some(key);
-            core::mem::swap(&mut slot.waker, &mut spare);
-            if spare.is_none() {
-                state.file(key, when);
-                if state.alarm_is_after(when) {
-                    state.advance_alarm(&self.alarm, key, when, &mut outbox);
-                }
-            }
-            Poll::Pending
-        });
+        }
         outbox.wake();
-        drop(released);
         poll
+    }
+
+    fn force_yield(&self, waker: &Waker) -> bool {
+        let count = self.lock(|state| {
+            state.due_at_once = state.due_at_once.wrapping_add(1);
+            state.due_at_once
+        });
+        let must_yield = forced_yield::is_needed(count, waker);
+        if must_yield {
+            waker.wake_by_ref();
+        }
+        must_yield
+    }
+
+    fn due_at_once(&self) -> u32 {
+        self.lock(|state| state.due_at_once)
     }
 
     fn reschedule(&self, key: Key, when: u64) -> Result<(), RescheduleError> {
         let mut outbox = Outbox::default();
-        let result = self.lock(|state| {
-            let slot = state.slot(key);
-            if let Some(outcome) = slot.ended.get() {
-                return Err(outcome);
-            }
-            slot.when = when;
-            if slot.waker.is_none() {
-                return Ok(());
-            }
-            state.file(key, when);
-            if state.alarm_is_after(when) {
-                if when <= self.alarm.now() {
-                    outbox.due = state.slot(key).waker.take();
-                } else {
-                    state.advance_alarm(&self.alarm, key, when, &mut outbox);
-                }
-            }
-            Ok(())
-        });
+        let result = self.lock(|state| state.reschedule(&self.alarm, key, when, &mut outbox));
         outbox.wake();
         result
     }
@@ -345,12 +175,19 @@ impl<A: Alarm, const N: usize> AnyQueue for Queue<A, N> {
         })
     }
 
+    fn finish(&self, key: Key) -> Option<Waker> {
+        let (waker, was_shared) = self.lock(|state| state.finish(&self.alarm, key));
+        if let Some(waker) = waker.as_ref().filter(|_| was_shared) {
+            waker.wake_by_ref();
+        }
+        waker
+    }
+
     fn add_holder(&self, key: Key) {
         self.lock(|state| state.slot(key).holders += 1);
     }
 
-    fn release(&self, key: Key, holder: Holder) {
-        let outcome = (holder == Holder::Future).then_some(RescheduleError::Finished);
-        drop(self.lock(|state| state.release(key, outcome)));
+    fn remove_holder(&self, key: Key) {
+        self.lock(|state| state.remove_holder(key));
     }
 }

@@ -6,7 +6,7 @@ use crate::queue::Queue;
 use crate::{Alarm, Timer};
 
 impl<A: Alarm, const N: usize> Timer<A, N> {
-    /// Drives this timer from another one, for ever. Needs the feature `driver-task`.
+    /// Drives this timer from another one, for ever.
     ///
     /// The task that awaits this takes the place of the interrupt, so [`Alarm::set`] has nothing to
     /// do. `sleep_until` is given a tick of [`Alarm::now`], and returns a future that waits for it.
@@ -59,7 +59,7 @@ impl<S: FnMut(u64) -> F, F: Future> Future for RunWith<S, F> {
         let mut this = self.project();
         let next = this.queue.expire_from_task(cx.waker());
         if next != *this.sleeping_until {
-            // The old sleep goes first, in case both use one hardware alarm.
+            // Drop the old sleep before making the new one, in case both use one hardware alarm.
             this.sleep.set(None);
             this.sleep.set(next.map(this.sleep_until));
             *this.sleeping_until = next;

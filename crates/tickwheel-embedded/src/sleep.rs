@@ -1,26 +1,38 @@
 use core::fmt;
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
 use crate::IntoDeadline;
 use crate::into_deadline::tick;
-use crate::ticks::unless_never;
+use crate::ticks::{NEVER, unless_never};
 use crate::waiter::Waiter;
 
-/// A future that is ready once its deadline has passed, and stays so until it is rescheduled.
+/// A future that completes once its deadline has passed.
 ///
-/// It holds one of the timer's slots from its first wait until it is ready or dropped.
+/// It holds one of the timer's slots while it waits for a deadline, and none if it has no deadline.
+///
+/// One that is already due when it is awaited usually yields once first, so that a loop which has
+/// fallen behind lets other tasks run. So a single poll is no test of the time: compare
+/// [`when`](Self::when) with [`Timer::now`](crate::Timer::now).
 ///
 /// # Cancel safety
 ///
 /// It is `Unpin`, and can be awaited by `&mut` any number of times. Dropping it cancels it.
 #[must_use = "a sleep does nothing unless it is awaited"]
 pub struct Sleep {
-    pub(crate) waiter: Waiter,
+    waiter: Waiter,
+    /// The waker of the last poll, if that was pending and the sleep has no slot to keep it in.
+    waker: Option<Waker>,
 }
 
 impl Sleep {
+    #[inline]
+    pub(crate) fn new(waiter: Waiter) -> Self {
+        let waker = None;
+        Self { waiter, waker }
+    }
+
     /// The deadline in ticks, or `None` if there is none.
     pub fn when(&self) -> Option<u64> {
         unless_never(self.waiter.when)
@@ -32,9 +44,12 @@ impl Sleep {
     pub fn reschedule(&mut self, when: impl IntoDeadline) {
         let waiter = &mut self.waiter;
         waiter.when = tick(when);
-        if let Some(key) = waiter.key {
-            let moved = waiter.queue.reschedule(key, waiter.when);
-            debug_assert!(moved.is_ok(), "a sleep gives up its slot when it ends");
+        match waiter.key {
+            Some(key) if waiter.when != NEVER => {
+                let moved = waiter.queue.reschedule(key, waiter.when);
+                debug_assert!(moved.is_ok(), "a sleep gives up its slot when it ends");
+            }
+            _ => self.take_or_free_slot(),
         }
     }
 
@@ -43,14 +58,36 @@ impl Sleep {
     pub fn reschedule_in(&mut self, limit: impl Into<Option<Duration>>) {
         self.reschedule(self.waiter.queue.after(limit.into()));
     }
+
+    /// Frees the slot of a sleep that has lost its deadline, or finds one for a sleep that was
+    /// waiting without. Either way the waker moves with it.
+    fn take_or_free_slot(&mut self) {
+        if let Some(key) = self.waiter.key.take() {
+            self.waker = self.waiter.queue.finish(key);
+        } else if let Some(waker) = &self.waker {
+            if self.waiter.poll(waker).is_ready() {
+                waker.wake_by_ref();
+            } else if self.waiter.key.is_some() {
+                self.waker = None;
+            }
+        }
+    }
 }
 
 impl Future for Sleep {
     type Output = ();
 
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.waiter.poll(cx).map(drop)
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let Self { waiter, waker } = self.get_mut();
+        let has_waited = waker.take().is_some() || waiter.key.is_some();
+        let is_due = waiter.poll(cx.waker()).is_ready();
+        if is_due && (has_waited || !waiter.queue.force_yield(cx.waker())) {
+            return Poll::Ready(());
+        }
+        if waiter.key.is_none() {
+            *waker = Some(cx.waker().clone());
+        }
+        Poll::Pending
     }
 }
 

@@ -1,4 +1,4 @@
-//! Between durations and ticks.
+//! Conversions between durations and ticks.
 
 use core::time::Duration;
 
@@ -23,7 +23,8 @@ pub(crate) fn from_duration<A: Alarm>(duration: Duration) -> u64 {
     let fraction_per_nano = const { ((A::TICK_HZ % BILLION) << 32) / BILLION };
 
     let nanos = duration.subsec_nanos();
-    // Less than 1.25 ticks short, so the billionths that it leaves over fit in 32 bits.
+    // The estimate is less than 1.25 ticks too low. So its error, in billionths of a tick, fits in
+    // 32 bits, and wrapping arithmetic finds it exactly.
     let estimate = ((u64::from(nanos) * fraction_per_nano) >> 32) as u32;
     let left_over = nanos
         .wrapping_mul(billionths_per_nano)

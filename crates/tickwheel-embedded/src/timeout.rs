@@ -1,9 +1,8 @@
 use core::fmt;
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
+use core::task::{Context, Poll, Waker, ready};
 
 use crate::Elapsed;
-use crate::ticks::NEVER;
 use crate::waiter::Waiter;
 
 pin_project_lite::pin_project! {
@@ -11,6 +10,10 @@ pin_project_lite::pin_project! {
     ///
     /// The body is polled first, and a ready body wins. A pending body whose deadline has passed
     /// is dropped, and then the block returns [`Elapsed`].
+    ///
+    /// If a [`Sleep`](crate::Sleep) in the body was due and only yielded, the body gets one more
+    /// poll before it expires. A block that expires at its first poll may yield once before it
+    /// returns, as a sleep does.
     ///
     /// # Panics
     ///
@@ -22,15 +25,29 @@ pin_project_lite::pin_project! {
     #[must_use = "a block does nothing unless it is awaited"]
     pub struct Timeout<F> {
         waiter: Waiter,
+        stage: Stage,
         #[pin]
         body: Option<F>,
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Unpolled,
+    Waiting,
+    /// The block is due, and its body has been given one more poll.
+    LastChance,
+    /// The block has expired, and is yielding before it says so.
+    Expired,
+}
+
 impl<F> Timeout<F> {
     pub(crate) fn new(waiter: Waiter, body: F) -> Self {
-        let body = Some(body);
-        Self { waiter, body }
+        Self {
+            waiter,
+            stage: Stage::Unpolled,
+            body: Some(body),
+        }
     }
 }
 
@@ -42,20 +59,50 @@ impl<F: Future> Future for Timeout<F> {
         let Some(body) = this.body.as_mut().as_pin_mut() else {
             panic!("a `Timeout` was polled after it had returned");
         };
-        let result = match body.poll(cx) {
-            Poll::Ready(output) => {
+        let mut output = None;
+        if *this.stage != Stage::Expired {
+            let due_at_once = this.waiter.queue.due_at_once();
+            if let Poll::Ready(ready) = body.poll(cx) {
                 this.waiter.finish();
-                Ok(output)
+                output = Some(ready);
+            } else {
+                ready!(poll_expiry(
+                    this.waiter,
+                    this.stage,
+                    due_at_once,
+                    cx.waker()
+                ));
             }
-            // No deadline, and no handle that could set one.
-            Poll::Pending if this.waiter.key.is_none() && this.waiter.when == NEVER => {
-                return Poll::Pending;
-            }
-            Poll::Pending => Err(ready!(this.waiter.poll(cx))),
-        };
+        }
         this.body.set(None);
-        Poll::Ready(result)
+        let when = this.waiter.when;
+        Poll::Ready(output.ok_or(Elapsed { when }))
     }
+}
+
+/// Decides whether a block whose body is pending has expired, and if so leaves the deadline in
+/// `waiter.when`. `due_at_once` is the timer's count from before the body was polled.
+///
+/// It is not generic, so that all types of body share one copy in flash.
+fn poll_expiry(
+    waiter: &mut Waiter,
+    stage: &mut Stage,
+    due_at_once: u32,
+    waker: &Waker,
+) -> Poll<()> {
+    let before = core::mem::replace(stage, Stage::Waiting);
+    let body_may_have_yielded = waiter.queue.due_at_once() != due_at_once;
+    if body_may_have_yielded && before != Stage::LastChance && waiter.is_due() {
+        *stage = Stage::LastChance;
+        waker.wake_by_ref();
+        return Poll::Pending;
+    }
+    ready!(waiter.poll(waker));
+    if before == Stage::Unpolled && waiter.queue.force_yield(waker) {
+        *stage = Stage::Expired;
+        return Poll::Pending;
+    }
+    Poll::Ready(())
 }
 
 impl<F> fmt::Debug for Timeout<F> {

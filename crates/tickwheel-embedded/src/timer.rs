@@ -13,11 +13,18 @@ use crate::{Alarm, Deadline, Full, IntoDeadline, Sleep, Timeout};
 /// `Duration` that starts at the call. Unless it is zero it is rounded up to whole ticks, plus one
 /// for the tick under way, so it is never short.
 ///
+/// Timers with equal deadlines are woken in no particular order.
+///
 /// # When every slot is in use
 ///
-/// Sleeps and timeouts still end on time: one that finds no slot wakes its own task, and so keeps
-/// the processor busy, until it gets a slot or is due. A scope returns [`Full`] instead of starting.
-/// [`overflows`](Self::overflows) counts both.
+/// A sleep or timeout that finds no slot shares one in which its own task already waits. It looks
+/// for that at each poll, in O(`N`), with interrupts enabled between slots.
+///
+/// If there is none, it wakes its task after every poll until it gets a slot or is due. That task
+/// is on time, but the processor can't sleep, and **tasks of lower priority don't run** meanwhile,
+/// so their timers are late.
+///
+/// A scope returns [`Full`] instead of starting. [`overflows`](Self::overflows) counts all three.
 pub struct Timer<A, const N: usize> {
     pub(crate) queue: Queue<A, N>,
 }
@@ -35,9 +42,38 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
     /// clearing the interrupt's flag. An extra call, from anywhere, does no harm.
     pub fn on_alarm(&self) {
         self.queue.expire();
-        // If a task drives this timer, only it can pass the alarm's new time on.
+        // If a task drives this timer, it must run to sleep until the alarm's new time.
         #[cfg(feature = "driver-task")]
         self.queue.wake_driver();
+    }
+
+    /// Brings the alarm up to date, and returns the tick at which the timer next needs to run, or
+    /// `None` if it needs no interrupt. It is for an idle hook that picks a sleep mode.
+    ///
+    /// A move to a later time leaves the alarm where it was, which costs an interrupt at the old
+    /// time. Calling this before the processor sleeps saves that interrupt, unless a task drives the
+    /// timer. It wakes nothing, so it can be called with interrupts masked, and its work is in
+    /// proportion to the deadlines that have moved.
+    ///
+    /// The tick is never after the next deadline, and may have passed. It may be early with more than
+    /// eight timers waiting, or if a task drives the timer. A [`CounterAlarm`](crate::CounterAlarm) also interrupts twice in
+    /// each lap of its counter, which must keep running whatever this returns.
+    ///
+    /// ```
+    /// # use core::time::Duration;
+    /// # use tickwheel_embedded::{Alarm, Timer};
+    /// fn can_sleep_deeply(timer: &Timer<impl Alarm, 8>) -> bool {
+    ///     let awake_again = timer.now() + timer.ticks(Duration::from_millis(2));
+    ///     timer.next_wake().is_none_or(|tick| tick > awake_again)
+    /// }
+    /// ```
+    pub fn next_wake(&self) -> Option<u64> {
+        self.queue.next_wake()
+    }
+
+    /// The alarm that was given to [`new`](Self::new).
+    pub fn alarm(&self) -> &A {
+        &self.queue.alarm
     }
 
     /// The current tick.
@@ -57,8 +93,7 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
 
     /// Waits until a tick.
     pub fn sleep_until(&'static self, when: impl IntoDeadline) -> Sleep {
-        let waiter = self.waiter(when);
-        Sleep { waiter }
+        Sleep::new(self.waiter(when))
     }
 
     /// Runs `future` for at most `limit`. It takes a slot only if it has to wait.
@@ -90,6 +125,8 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
 
     /// Calls `body` at once with a [`Deadline`] that starts `limit` from now, and runs the future
     /// that it returns under that deadline, wherever it is moved.
+    ///
+    /// It takes a slot even with no limit, because that is where its handles keep the deadline.
     ///
     /// ```
     /// # use core::time::Duration;

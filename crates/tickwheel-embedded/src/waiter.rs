@@ -1,15 +1,13 @@
-use core::task::{Context, Poll};
+use core::task::{Poll, Waker, ready};
 
 use tickwheel_core::Key;
 
-use crate::Elapsed;
-use crate::queue::{AnyQueue, Holder};
+use crate::queue::AnyQueue;
 
-/// A future's side of one timer.
+/// The part of a sleep or block that waits: its deadline, and its slot if it has one.
 pub(crate) struct Waiter {
     pub queue: &'static dyn AnyQueue,
-    /// Kept here too, so that it can be honoured without a slot. A scope's handles move only the
-    /// slot's copy.
+    /// The deadline. A scope's handles move only the slot's copy, which each poll reads back.
     pub when: u64,
     pub key: Option<Key>,
 }
@@ -21,14 +19,24 @@ impl Waiter {
         Self { queue, when, key }
     }
 
+    /// Expires and gives up the slot, or has `waker` woken when due.
     #[inline]
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Elapsed> {
-        self.queue.poll(&mut self.key, self.when, cx.waker())
+    pub fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        ready!(self.queue.poll(&mut self.key, &mut self.when, waker));
+        self.finish();
+        Poll::Ready(())
     }
 
+    /// Whether the deadline has passed. Unlike `poll`, it doesn't expire anything.
+    pub fn is_due(&self) -> bool {
+        let when = self.key.map_or(self.when, |key| self.queue.status(key).0);
+        when <= self.queue.now()
+    }
+
+    /// Gives up the slot, if there is one.
     pub fn finish(&mut self) {
         if let Some(key) = self.key.take() {
-            self.queue.release(key, Holder::Future);
+            self.queue.finish(key);
         }
     }
 }

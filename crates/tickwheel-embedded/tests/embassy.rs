@@ -128,3 +128,37 @@ fn an_extra_on_alarm_does_not_leave_the_driver_behind() {
     firmware.go_to(100);
     assert!(matches!(block.run(), Poll::Ready(Err(_))));
 }
+
+#[test]
+fn a_driver_that_is_reset_between_tests_neither_spins_nor_hangs() {
+    let mut firmware = Firmware::new();
+    let mut first = Task::waiting(firmware.timer.sleep_until(1_000));
+    firmware.assert_ends_at(&mut first, 1_000);
+    let cancelled = Task::waiting(firmware.timer.sleep_until(1_100));
+    firmware.go_to(1_000);
+    drop(cancelled);
+
+    // What embassy's `MockDriver::reset` does.
+    driver().now = 0;
+    driver().wake_at = None;
+    let [long, short] = [2_000, 10].map(|when| firmware.timer.sleep_until(when));
+    let mut long = Task::waiting(long);
+    firmware.go_to(0);
+    assert_eq!(driver().wake_at, Some(2_000));
+    let mut short = Task::waiting(short);
+    firmware.assert_ends_at(&mut short, 10);
+    firmware.assert_ends_at(&mut long, 2_000);
+}
+
+#[test]
+fn timeouts_that_end_in_time_do_not_each_wake_the_driving_task() {
+    let mut firmware = Firmware::new();
+    let first = Task::waiting(firmware.timer.sleep_until(100));
+    firmware.go_to(0);
+    drop(first);
+    for when in 101..110 {
+        drop(Task::waiting(firmware.timer.sleep_until(when)));
+        assert_eq!(firmware.timer.next_wake(), Some(100));
+        assert!(!firmware.run.is_woken());
+    }
+}

@@ -13,9 +13,13 @@ use crate::{Elapsed, Full};
 /// - A *block*, from [`timeout`](Self::timeout) or [`scope`](Self::scope), polls its body first,
 ///   and a ready body wins. A pending body whose deadline has passed is dropped, and then the block
 ///   returns [`Elapsed`].
+/// - A task can't keep its thread by way of sleeps that are always ready: it yields after at most
+///   128 of them. So a loop that has fallen behind lets other tasks run, and a block around it
+///   expires.
 /// - Its futures work with any waker, and dropping one cancels it.
 ///
-/// If nested blocks are both due, the timer chooses which of them reports.
+/// The timer chooses which of two nested blocks reports if both are due, and the order in which
+/// tasks with equal deadlines are woken.
 pub trait Timer: Clone {
     /// The future of [`sleep`](Self::sleep).
     type Sleep: Sleep;
@@ -34,6 +38,25 @@ pub trait Timer: Clone {
     #[must_use = "a sleep does nothing unless it is awaited"]
     fn sleep(&self, duration: Duration) -> Self::Sleep;
 
+    /// Waits until [`now`](Self::now) is at least `when`.
+    ///
+    /// ```
+    /// # use core::time::Duration;
+    /// /// Calls `work` once in each period, without drift.
+    /// async fn every(timer: impl tickwheel_traits::Timer, period: Duration, mut work: impl FnMut()) {
+    ///     let mut next = timer.now();
+    ///     loop {
+    ///         next += period;
+    ///         timer.sleep_until(next).await;
+    ///         work();
+    ///     }
+    /// }
+    /// ```
+    #[must_use = "a sleep does nothing unless it is awaited"]
+    fn sleep_until(&self, when: Duration) -> Self::Sleep {
+        self.sleep(when.saturating_sub(self.now()))
+    }
+
     /// Runs `future` for at most `limit`.
     #[must_use = "a block does nothing unless it is awaited"]
     fn timeout<F: Future>(&self, limit: Duration, future: F) -> Self::Timeout<F>;
@@ -51,9 +74,10 @@ pub trait Timer: Clone {
     ) -> Result<Self::Timeout<F>, Full>;
 }
 
-/// A future that is ready once its deadline has passed, and stays so until it is rescheduled.
+/// A future that completes once its deadline has passed.
 ///
-/// It can be awaited by `&mut` any number of times.
+/// It can be awaited by `&mut` any number of times. To make its task yield, one that is due may wake
+/// the task and return `Pending`, so a single poll is no test of the time: use [`Timer::now`].
 pub trait Sleep: Future<Output = ()> + Unpin {
     /// Moves the deadline, earlier or later, to `limit` from now.
     ///

@@ -26,6 +26,14 @@ impl traits::Timer for Timer {
     }
 
     #[inline]
+    fn sleep_until(&self, when: Duration) -> Sleep {
+        // One reading of the clock, where the provided method takes two and adds the gap between.
+        let now = Timer::now(self);
+        let left = when.saturating_sub(Duration::from_nanos(now.as_nanos()));
+        Timer::sleep_until(self, now + left)
+    }
+
+    #[inline]
     #[track_caller]
     fn timeout<F: Future>(&self, limit: Duration, future: F) -> PortableTimeout<F> {
         let block = Timer::timeout(self, limit, future);

@@ -9,15 +9,17 @@ use embassy_time_driver::{Driver, TICK_HZ};
 use embassy_time_queue_utils::Queue;
 use tickwheel_embedded::Alarm;
 
-use crate::board::{BoardAlarm, CLOCK_HZ};
+use crate::board::{self, BoardAlarm, CLOCK_HZ};
 
 const COUNTS_PER_TICK: u64 = CLOCK_HZ / TICK_HZ;
 
 struct BoardDriver {
+    alarm: BoardAlarm,
     queue: Mutex<RefCell<Queue>>,
 }
 
 embassy_time_driver::time_driver_impl!(static DRIVER: BoardDriver = BoardDriver {
+    alarm: board::alarm(),
     queue: Mutex::new(RefCell::new(Queue::new())),
 });
 
@@ -25,7 +27,7 @@ impl BoardDriver {
     fn expire(&self, queue: &mut Queue) {
         loop {
             let next = queue.next_expiration(self.now());
-            BoardAlarm.set(next.checked_mul(COUNTS_PER_TICK));
+            self.alarm.set(next.checked_mul(COUNTS_PER_TICK));
             if self.now() < next {
                 return;
             }
@@ -35,7 +37,7 @@ impl BoardDriver {
 
 impl Driver for BoardDriver {
     fn now(&self) -> u64 {
-        BoardAlarm.now() / COUNTS_PER_TICK
+        self.alarm.now() / COUNTS_PER_TICK
     }
 
     fn schedule_wake(&self, at: u64, waker: &Waker) {

@@ -13,11 +13,15 @@ use tickwheel_embedded::{Alarm, Sleep, Timer};
 
 /// One sleep for each task.
 pub trait Rival {
-    /// A new sleep and its first poll. True if it is over already.
+    /// A new sleep and its first poll. True if it is over already; otherwise the task will be woken.
     fn start(&mut self, task: usize, when: u64, waker: &Waker) -> bool;
     fn reschedule(&mut self, task: usize, when: u64, waker: &Waker);
     /// A woken task's poll. True if its sleep is over.
     fn poll(&mut self, task: usize, when: u64, waker: &Waker) -> bool;
+    /// Drops the sleep. embassy's queues aren't told, and wake the task for nothing.
+    fn cancel(&mut self, _task: usize) {}
+    /// What an idle hook does before the processor sleeps. embassy's queues offer nothing.
+    fn idle_hook(&mut self) {}
     fn handler(&self) -> &'static dyn Handler;
 }
 
@@ -86,6 +90,14 @@ impl<A: Alarm, const N: usize> Rival for Tickwheel<A, N> {
         sleep.poll(&mut Context::from_waker(waker)).is_ready()
     }
 
+    fn cancel(&mut self, task: usize) {
+        self.sleeps[task] = self.timer.sleep_until(None);
+    }
+
+    fn idle_hook(&mut self) {
+        core::hint::black_box(self.timer.next_wake());
+    }
+
     fn handler(&self) -> &'static dyn Handler {
         self.timer
     }
@@ -136,7 +148,8 @@ impl<const N: usize> Integrated<N> {
 
 impl<const N: usize> EmbassyQueue for Integrated<N> {
     fn schedule(&mut self, task: usize, when: u64, waker: &Waker) -> bool {
-        (self.queue).schedule_wake_queue_item(when, &mut self.items[task], waker)
+        let item = &mut self.items[task];
+        self.queue.schedule_wake_queue_item(when, item, waker)
     }
 
     fn expire(&mut self, now: u64) -> u64 {

@@ -1,6 +1,11 @@
 //! More timers than slots.
 
-use std::task::Poll;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+
+use fastrand::Rng;
+use tickwheel_embedded::Sleep;
 
 use crate::board::{Board, forever};
 use crate::task::Task;
@@ -49,4 +54,105 @@ fn a_scope_is_refused_before_its_body_is_called() {
     assert_eq!(board.timer.overflows(), 1);
     drop(first);
     assert!(board.timer.scope(None, |_| forever()).is_ok());
+}
+
+#[test]
+fn a_client_that_is_one_slot_short_does_not_spin() {
+    let board = Board::<1>::new();
+    let mut client = pin!(board.timer.timeout_at(10_000, async {
+        for _ in 0..5 {
+            board.work(1_000).await;
+        }
+    }));
+    let mut polls = 0;
+    let outcome = board.block_on(poll_fn(|cx| {
+        polls += 1;
+        client.as_mut().poll(cx)
+    }));
+    assert_eq!((outcome, polls), ((Ok(()), 5_000), 6));
+}
+
+/// Two sleeps that have been polled by one task. Only the first has a slot.
+fn sharing(board: &Board<1>, deadlines: [u64; 2]) -> (Task<impl Future + use<>>, [Sleep; 2]) {
+    let task = Task::waiting(forever());
+    let mut sleeps = deadlines.map(|when| board.timer.sleep_until(when));
+    for sleep in &mut sleeps {
+        assert!(poll(sleep, &task.waker).is_pending());
+    }
+    assert!(!task.is_woken());
+    (task, sleeps)
+}
+
+fn poll(sleep: &mut Sleep, waker: &Waker) -> Poll<()> {
+    Pin::new(sleep).poll(&mut Context::from_waker(waker))
+}
+
+#[test]
+fn a_shared_slot_wakes_its_task_at_the_earlier_deadline_however_either_moves() {
+    type Move = fn(&mut [Sleep; 2]);
+    let cases: [([u64; 2], Move); 6] = [
+        ([30, 50], |_| {}),
+        ([50, 30], |_| {}),
+        ([50, 30], |[owner, _]| owner.reschedule(900)),
+        ([50, 30], |[owner, _]| owner.reschedule(40)),
+        ([50, 40], |[owner, _]| owner.reschedule(30)),
+        ([50, 60], |[_, guest]| guest.reschedule(30)),
+    ];
+    for (deadlines, change) in cases {
+        let board = Board::<1>::new();
+        let (task, mut sleeps) = sharing(&board, deadlines);
+        change(&mut sleeps);
+        board.go_to(29);
+        assert!(!task.is_woken());
+        board.go_to(30);
+        assert!(task.is_woken());
+    }
+}
+
+#[test]
+fn a_task_is_woken_when_the_slot_that_it_shared_goes() {
+    let changes: [fn(Sleep) -> Option<Sleep>; 3] = [
+        |_dropped| None,
+        |mut endless| {
+            endless.reschedule(None);
+            Some(endless)
+        },
+        |mut handed_on| {
+            assert!(poll(&mut handed_on, Waker::noop()).is_pending());
+            Some(handed_on)
+        },
+    ];
+    for change in changes {
+        let board = Board::<1>::new();
+        let (task, [owner, _guest]) = sharing(&board, [30, 50]);
+        let _owner = change(owner);
+        assert!(task.is_woken());
+    }
+}
+
+#[test]
+fn many_sleeps_of_one_task_end_on_their_ticks_in_two_slots() {
+    for seed in 0..100 {
+        let (board, mut rng) = (Board::<2>::new(), Rng::with_seed(seed));
+        let sleeps = (0..20).map(|_| board.timer.sleep_until(rng.u64(1..5_000)));
+        let (mut sleeps, mut polls) = (Vec::from_iter(sleeps), 0);
+        let mut task = Task::new(poll_fn(|cx| {
+            polls += 1;
+            assert!(polls < 200, "seed {seed}: it spins");
+            let now = board.timer.now();
+            rng.shuffle(&mut sleeps);
+            sleeps.retain_mut(|sleep| {
+                assert!(sleep.when() >= Some(now), "seed {seed}: late");
+                poll(sleep, cx.waker()).is_pending()
+            });
+            match (rng.u8(0..8), sleeps.len()) {
+                (_, 0) => return Poll::Ready(()),
+                (0..3, _) => sleeps[0].reschedule(now + rng.u64(1..5_000)),
+                (3, 2..) => drop(sleeps.remove(0)),
+                _ => {}
+            }
+            Poll::Pending
+        }));
+        board.finish(&mut task);
+    }
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use embedded_hal_async::delay::DelayNs;
-use tickwheel_embedded::Timer;
+use tickwheel_embedded::{ManualAlarm, Timer};
 
-use crate::board::{MockAlarm, board, ms};
+use crate::board::{board, ms};
 
 fn check_rounding<const HZ: u64>() {
-    let timer = Timer::<MockAlarm<HZ>, 0>::new(MockAlarm::default());
+    let timer = Timer::<ManualAlarm<HZ>, 0>::new(ManualAlarm::new());
     let mut rng = fastrand::Rng::with_seed(HZ);
     for _ in 0..20_000 {
         let seconds = rng.choice([0, u64::MAX / HZ, u64::MAX]).unwrap() >> rng.u32(0..3).pow(5);

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use tickwheel_embedded::{Alarm, Timer};
+use tickwheel_embedded::{ManualAlarm, Timer};
 use tickwheel_traits::{self as traits, Full};
 
-use crate::board::{Board, forever, ms};
+use crate::board::{Board, forever, leak, ms};
 
 #[test]
 fn the_portable_library_runs_in_three_slots() {
@@ -25,20 +25,9 @@ fn a_scope_with_no_slot_is_full_and_not_expired() {
 
 #[test]
 fn the_time_is_rounded_down_at_any_rate() {
-    struct Stopped<const HZ: u64>(u64);
-
-    impl<const HZ: u64> Alarm for Stopped<HZ> {
-        const TICK_HZ: u64 = HZ;
-
-        fn now(&self) -> u64 {
-            self.0
-        }
-
-        fn set(&self, _: Option<u64>) {}
-    }
-
     fn time_at<const HZ: u64>(tick: u64) -> Duration {
-        let timer: &Timer<_, 1> = Box::leak(Box::new(Timer::new(Stopped::<HZ>(tick))));
+        let timer: &Timer<_, 1> = leak(Timer::new(ManualAlarm::<HZ>::new()));
+        timer.alarm().set_now(tick);
         traits::Timer::now(&timer)
     }
 
@@ -54,4 +43,49 @@ fn the_library_can_be_sent_to_another_core() {
     let checks = portable::check_all(board.timer, ms(3));
     let other_core = std::thread::spawn(move || board.block_on(checks));
     other_core.join().unwrap();
+}
+
+#[test]
+fn a_sleep_until_a_time_ends_on_the_first_tick_that_is_not_before_it() {
+    let timer: &Timer<_, 1> = leak(Timer::new(ManualAlarm::<32_768>::new()));
+    timer.advance_to(100);
+    let tick_of = |when| traits::Timer::sleep_until(&timer, when).when();
+    assert_eq!(tick_of(ms(1_000)), Some(32_768));
+    assert_eq!(tick_of(ms(1_001)), Some(32_801));
+    assert_eq!(tick_of(Duration::MAX), None);
+}
+
+#[test]
+fn a_timer_that_has_no_sleep_until_of_its_own_gets_one() {
+    #[derive(Clone)]
+    struct Minimal<T>(T);
+
+    impl<T: traits::Timer> traits::Timer for Minimal<T> {
+        type Sleep = T::Sleep;
+        type Deadline = T::Deadline;
+        type Timeout<F: Future> = T::Timeout<F>;
+
+        fn now(&self) -> Duration {
+            self.0.now()
+        }
+
+        fn sleep(&self, duration: Duration) -> T::Sleep {
+            self.0.sleep(duration)
+        }
+
+        fn timeout<F: Future>(&self, limit: Duration, future: F) -> T::Timeout<F> {
+            self.0.timeout(limit, future)
+        }
+
+        fn scope<F: Future>(
+            &self,
+            limit: Duration,
+            body: impl FnOnce(T::Deadline) -> F,
+        ) -> Result<T::Timeout<F>, Full> {
+            self.0.scope(limit, body)
+        }
+    }
+
+    let board = Board::<3>::new();
+    board.block_on(portable::check_all(Minimal(board.timer), ms(3)));
 }

@@ -25,7 +25,12 @@ impl Live {
         }
     }
 
+    /// Polls twice if need be, since a deadline that is due at its first poll may yield.
     fn has_ended(&mut self) -> bool {
+        self.run() || self.run()
+    }
+
+    fn run(&mut self) -> bool {
         match self {
             Self::Sleep(task) => task.run().is_ready(),
             Self::Scope(task, _) => task.run().is_ready(),
@@ -46,7 +51,6 @@ fn any_deadline(rng: &mut Rng, now: u64) -> Option<u64> {
 fn run(seed: u64, tasks: usize) -> usize {
     let (board, mut rng) = (Board::<SLOTS>::new(), Rng::with_seed(seed));
     board.go_to(rng.u64(..) >> rng.u32(1..64));
-    board.hardware().range = rng.bool().then_some(1 << 16);
     let mut live: Vec<(Live, Option<u64>)> = Vec::new();
     let mut expired = 0;
     for _ in 0..3_000 {
@@ -72,6 +76,7 @@ fn run(seed: u64, tasks: usize) -> usize {
                 let next = live.iter().filter_map(|timer| timer.1).min();
                 board.go_to(next.unwrap_or(now).max(now));
             }
+            (13, _) => _ = board.timer.next_wake(),
             _ => {}
         }
         // Sometimes woken tasks are kept waiting, while more happens to their timers.

@@ -5,7 +5,7 @@ use crate::board::{board, ms};
 use crate::task::Task;
 
 #[test]
-fn a_sleep_is_woken_on_its_tick_and_stays_ready_until_it_is_rescheduled() {
+fn a_sleep_is_woken_on_its_tick_and_can_be_awaited_again() {
     let board = board();
     let mut sleep = board.timer.sleep_until(40);
     assert_eq!(board.block_on(&mut sleep), ((), 40));
@@ -39,12 +39,11 @@ fn a_sleep_moved_into_the_past_is_woken() {
 }
 
 #[test]
-fn a_dropped_sleep_frees_its_slot_and_costs_at_most_one_interrupt() {
+fn a_dropped_sleep_frees_its_slot_and_withdraws_the_alarm() {
     let board = board();
     drop(Task::waiting(board.timer.sleep_until(100)));
     assert_eq!(board.timer.available(), 8);
-    board.go_to(100);
-    assert_eq!(board.hardware().compare, None);
+    assert_eq!(board.alarm().when(), None);
 }
 
 #[test]
@@ -65,5 +64,27 @@ fn a_lone_sleep_costs_one_interrupt_even_after_years_of_idleness() {
     let years = 1 << 40;
     board.go_to(years);
     assert_eq!(board.block_on(board.work(10_000)), ((), years + 10_000));
-    assert_eq!(board.hardware().interrupts, 1);
+    assert_eq!(board.alarm().interrupts(), 1);
+}
+
+#[test]
+fn a_sleep_holds_a_slot_only_while_it_has_a_deadline() {
+    let board = board();
+    let mut task = Task::waiting(board.timer.sleep(Duration::MAX));
+    for (when, available) in [(None, 8), (Some(50), 7), (None, 8), (Some(70), 7)] {
+        task.future.reschedule(when);
+        assert_eq!(
+            (board.timer.available(), task.is_woken()),
+            (available, false)
+        );
+    }
+    assert_eq!(board.finish(&mut task), ((), 70));
+}
+
+#[test]
+fn a_sleep_with_no_deadline_that_is_given_a_past_one_is_woken() {
+    let board = board();
+    let mut task = Task::waiting(board.timer.sleep_until(None));
+    task.future.reschedule(0);
+    assert_eq!(task.run(), Poll::Ready(()));
 }

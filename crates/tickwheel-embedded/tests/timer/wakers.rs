@@ -53,10 +53,14 @@ fn wakers_are_cloned_woken_and_dropped_outside_the_critical_section() {
     assert!(poll(&mut sleep, &waker).is_pending());
     assert_eq!(take(), "clone clone drop", "replaced");
     drop(waiting(10));
-    assert_eq!(take(), "clone wake", "no slot");
+    assert_eq!(take(), "clone drop clone drop", "sharing a slot");
     board.go_to(10);
     drop(sleep);
     assert_eq!(take(), "wake", "due");
+    let other_task = Task::waiting(timer.sleep_until(20));
+    drop(waiting(20));
+    assert_eq!(take(), "clone wake drop clone drop", "no slot");
+    drop(other_task);
     drop(waiting(20));
     assert_eq!(take(), "clone drop", "cancelled");
     board.go_to(20);
@@ -64,7 +68,7 @@ fn wakers_are_cloned_woken_and_dropped_outside_the_critical_section() {
     assert_eq!(take(), "clone wake", "moved into the past");
 
     let mut sleep = waiting(30);
-    board.hardware().now = 30;
+    board.alarm().set_now(30);
     assert!(poll(&mut sleep, &waker).is_ready());
     assert_eq!(
         take(),

@@ -28,6 +28,10 @@ pub async fn check_all(timer: impl Timer, lateness: Duration) {
     checks
         .a_ready_body_wins_and_a_pending_one_is_dropped()
         .await;
+    checks.a_sleep_until_a_time_ends_then().await;
+    checks
+        .sleeps_that_are_always_ready_yield_and_can_be_timed_out()
+        .await;
     checks.a_handle_that_outlives_its_block_does_nothing().await;
 }
 

@@ -4,9 +4,9 @@ use core::future::{pending, poll_fn};
 use core::mem::take;
 use core::pin::{Pin, pin};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::task::Poll;
 use core::time::Duration;
 
-use futures_util::FutureExt;
 use tickwheel_traits::{Deadline, Elapsed, Sleep, Timer};
 
 use super::{Checks, ms};
@@ -26,7 +26,7 @@ impl<T: Timer> Checks<T> {
         let timeout = self.timer.timeout(ms(20), pending::<()>());
         let scope = self.timer.scope(ms(20), |_| pending::<()>()).unwrap();
         self.timer.sleep(ms(20)).await;
-        assert_eq!(sleep.now_or_never(), Some(()));
+        sleep.await;
         assert_eq!((timeout.await, scope.await), (Err(Elapsed), Err(Elapsed)));
         self.assert_took(start, 20);
     }
@@ -42,14 +42,15 @@ impl<T: Timer> Checks<T> {
                 }
                 sleep.reschedule_in(ms(20));
                 // After a stall the first poll may have been ready, and then another is owed.
-                match poll.is_ready() {
-                    true => Pin::new(&mut sleep).poll(cx),
-                    false => poll,
+                if poll.is_ready() {
+                    return Pin::new(&mut sleep).poll(cx);
                 }
+                poll
             })
             .await;
             self.assert_took(start, 20);
-            assert_eq!(sleep.now_or_never(), Some(()));
+            sleep.await;
+            self.assert_took(start, 20);
         }
     }
 
@@ -74,6 +75,32 @@ impl<T: Timer> Checks<T> {
         }));
         assert_eq!(block.as_mut().await, Err(Elapsed));
         assert!(dropped.load(Relaxed));
+    }
+
+    pub async fn a_sleep_until_a_time_ends_then(&self) {
+        let start = self.timer.now();
+        let mut endless = self.timer.sleep_until(Duration::MAX);
+        self.timer.sleep_until(start + ms(10)).await;
+        self.timer.sleep_until(start).await;
+        self.assert_took(start, 10);
+        let poll = poll_fn(|cx| Poll::Ready(Pin::new(&mut endless).poll(cx))).await;
+        assert!(poll.is_pending());
+    }
+
+    async fn sleeps_that_are_due(&self, count: u32) {
+        for _ in 0..count {
+            self.timer.sleep(Duration::ZERO).await;
+        }
+    }
+
+    pub async fn sleeps_that_are_always_ready_yield_and_can_be_timed_out(&self) {
+        let mut sleeps = pin!(self.sleeps_that_are_due(129));
+        let poll = poll_fn(|cx| Poll::Ready(sleeps.as_mut().poll(cx))).await;
+        assert!(poll.is_pending());
+        sleeps.await;
+
+        let endless = self.sleeps_that_are_due(u32::MAX);
+        assert_eq!(self.timer.timeout(ms(0), endless).await, Err(Elapsed));
     }
 
     pub async fn a_handle_that_outlives_its_block_does_nothing(&self) {

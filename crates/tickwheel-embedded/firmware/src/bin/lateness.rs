@@ -20,6 +20,8 @@ const COUNTS_PER_TICK: u32 = CLOCK_HZ as u32 / SECOND;
 /// It takes in two of the ticks, 0x10000 apart, at which one bucket holds every timer.
 const TICKS_MEASURED: u32 = 0x20000 + SECOND / 2;
 
+static ALARM: BoardAlarm = board::alarm();
+
 /// The board's counter, slowed to about the rate of a watch crystal.
 struct SlowAlarm;
 
@@ -31,13 +33,13 @@ impl Alarm for SlowAlarm {
     }
 
     fn set(&self, at: Option<u64>) {
-        BoardAlarm.set(at.and_then(|at| at.checked_mul(COUNTS_PER_TICK.into())));
+        ALARM.set(at.and_then(|at| at.checked_mul(COUNTS_PER_TICK.into())));
     }
 }
 
 /// The whole program takes less than one lap of the counter.
 fn count() -> u32 {
-    u32::try_from(BoardAlarm.now()).unwrap()
+    u32::try_from(ALARM.now()).unwrap()
 }
 
 static HANDLER: Mutex<Cell<Option<&dyn Handler>>> = Mutex::new(Cell::new(None));
@@ -104,7 +106,7 @@ fn measure<const N: usize>(rival: &mut dyn Rival) -> [u32; 2] {
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    BoardAlarm::start();
+    board::start();
     let sizes = [
         each_rival!(measure, SlowAlarm, 8),
         each_rival!(measure, SlowAlarm, 64),

@@ -8,15 +8,15 @@ use core::hint::black_box;
 use core::time::Duration;
 
 use embedded_hal_async::delay::DelayNs;
-use firmware::board::{self, BoardAlarm};
+use firmware::board;
+#[cfg(feature = "embassy")]
+use tickwheel_embedded::EmbassyAlarm;
 use tickwheel_embedded::Timer;
 
 #[cfg(not(feature = "embassy"))]
-use firmware::board::BoardAlarm as Chosen;
+static TIMER: Timer<board::BoardAlarm, 8> = Timer::new(board::alarm());
 #[cfg(feature = "embassy")]
-use tickwheel_embedded::EmbassyAlarm as Chosen;
-
-static TIMER: Timer<Chosen, 8> = Timer::new(Chosen);
+static TIMER: Timer<EmbassyAlarm, 8> = Timer::new(EmbassyAlarm);
 
 #[cfg(feature = "embassy")]
 #[embassy_executor::task]
@@ -26,7 +26,7 @@ async fn drive_timer() {
 
 #[embassy_executor::main]
 async fn main(_spawner: embassy_executor::Spawner) {
-    BoardAlarm::start();
+    board::start();
     #[cfg(feature = "embassy")]
     _spawner.spawn(drive_timer().unwrap());
 

@@ -5,13 +5,18 @@
 
 use core::hint::black_box;
 
-use firmware::board::{self, BoardAlarm};
+use firmware::board;
+#[cfg(not(feature = "embassy"))]
 use tickwheel_embedded::Alarm;
+
+#[cfg(not(feature = "embassy"))]
+static ALARM: board::BoardAlarm = board::alarm();
 
 #[embassy_executor::main]
 async fn main(_spawner: embassy_executor::Spawner) {
-    BoardAlarm::start();
-    BoardAlarm.set(black_box(Some(BoardAlarm.now())));
+    board::start();
+    #[cfg(not(feature = "embassy"))]
+    ALARM.set(black_box(Some(ALARM.now())));
     #[cfg(feature = "embassy")]
     embassy_time::Timer::after_ticks(black_box(1)).await;
     firmware::exit(true);

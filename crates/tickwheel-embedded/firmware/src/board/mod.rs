@@ -1,16 +1,18 @@
-//! An [`Alarm`] on a board's 32-bit hardware timer.
+//! A board's 32-bit hardware timer, as a [`Counter`].
 
 #[cfg_attr(microbit, path = "nrf51.rs")]
 #[cfg_attr(not(microbit), path = "mps2.rs")]
 mod chip;
+#[cfg(microbit)]
+pub mod data_source;
+#[cfg(microbit)]
+pub mod slow_counter;
 
-use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cortex_m::interrupt::InterruptNumber;
 use cortex_m::peripheral::NVIC;
-use critical_section::Mutex;
-use tickwheel_embedded::Alarm;
+use tickwheel_embedded::{Counter, CounterAlarm};
 
 pub use chip::{CLOCK_HZ, clear_interrupt};
 
@@ -27,42 +29,43 @@ unsafe impl InterruptNumber for Irq {
 /// The same line on both boards.
 pub const ALARM_IRQ: Irq = Irq(8);
 
-/// While set, the next setting of the alarm dawdles until its time has passed.
+/// While set, the next write of a compare value under a second ahead is delayed until it has passed.
 pub static STALL_NEXT_SET: AtomicBool = AtomicBool::new(false);
 
-static LAST_READING: Mutex<Cell<u64>> = Mutex::new(Cell::new(0));
+pub type BoardAlarm = CounterAlarm<BoardCounter>;
 
-pub struct BoardAlarm;
-
-impl BoardAlarm {
-    pub fn start() {
-        chip::start();
-        BoardAlarm.set(None);
-        // SAFETY: critical sections here mask every interrupt, not this line.
-        unsafe { NVIC::unmask(ALARM_IRQ) };
-    }
+pub const fn alarm() -> BoardAlarm {
+    CounterAlarm::new(BoardCounter)
 }
 
-impl Alarm for BoardAlarm {
-    const TICK_HZ: u64 = CLOCK_HZ;
+pub fn start() {
+    chip::start();
+    unmask_alarm();
+}
 
-    fn now(&self) -> u64 {
-        critical_section::with(|section| {
-            let last = LAST_READING.borrow(section);
-            let passed = chip::count().wrapping_sub(last.get() as u32);
-            last.set(last.get() + u64::from(passed));
-            last.get()
-        })
+fn unmask_alarm() {
+    // SAFETY: critical sections here mask every interrupt, not this line.
+    unsafe { NVIC::unmask(ALARM_IRQ) };
+}
+
+pub struct BoardCounter;
+
+impl Counter for BoardCounter {
+    const TICK_HZ: u64 = CLOCK_HZ;
+    const BITS: u32 = 32;
+    const MIN_DISTANCE: u32 = 1;
+
+    fn count(&self) -> u32 {
+        chip::count()
     }
 
-    fn set(&self, at: Option<u64>) {
-        if let Some(at) = at.filter(|_| STALL_NEXT_SET.load(Relaxed)) {
+    fn set_compare(&self, count: u32) {
+        let is_near = || count.wrapping_sub(chip::count()) < CLOCK_HZ as u32;
+        if STALL_NEXT_SET.load(Relaxed) && is_near() {
             STALL_NEXT_SET.store(false, Relaxed);
-            while self.now() <= at {}
+            while is_near() {}
         }
-        // Interrupt twice in each lap of the counter, so that `now` never misses one.
-        let latest = self.now() + (1 << 31);
-        chip::interrupt_at(at.map_or(latest, |at| at.min(latest)) as u32);
+        chip::interrupt_at(count);
     }
 }
 

@@ -6,6 +6,8 @@ pub const CLOCK_HZ: u64 = 16_000_000;
 
 const TIMER0: usize = 0x4000_8000;
 const START: Register = Register(TIMER0);
+const STOP: Register = Register(TIMER0 + 0x004);
+const CLEAR: Register = Register(TIMER0 + 0x00c);
 const CAPTURE_1: Register = Register(TIMER0 + 0x044);
 const MATCHED_0: Register = Register(TIMER0 + 0x140);
 const ENABLE_INTERRUPTS: Register = Register(TIMER0 + 0x304);
@@ -14,12 +16,23 @@ const PRESCALER: Register = Register(TIMER0 + 0x510);
 const COMPARE_0: Register = Register(TIMER0 + 0x540);
 const CAPTURED_1: Register = Register(TIMER0 + 0x544);
 
-const WIDTH_32_BITS: u32 = 3;
 const ON_MATCH_0: u32 = 1 << 16;
 
 pub fn start() {
-    WIDTH.write(WIDTH_32_BITS);
-    PRESCALER.write(0);
+    start_with(32, 0);
+}
+
+/// Starts from zero, `bits` wide, with the clock divided by 2^`prescaler`.
+pub fn start_with(bits: u32, prescaler: u32) {
+    STOP.write(1);
+    CLEAR.write(1);
+    WIDTH.write(match bits {
+        16 => 0,
+        24 => 2,
+        32 => 3,
+        _ => panic!("TIMER0 has no such width"),
+    });
+    PRESCALER.write(prescaler);
     ENABLE_INTERRUPTS.write(ON_MATCH_0);
     START.write(1);
 }

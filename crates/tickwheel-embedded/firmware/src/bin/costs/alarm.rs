@@ -13,7 +13,7 @@ impl Alarm for MemoryAlarm {
     const TICK_HZ: u64 = 32_768;
 
     fn now(&self) -> u64 {
-        // Or the compiler would drop the upper half of each comparison.
+        // Without `black_box` the compiler would see a 32-bit clock, and shorten each comparison.
         core::hint::black_box(NOW.load(Relaxed).into())
     }
 

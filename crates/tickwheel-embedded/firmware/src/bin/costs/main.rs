@@ -57,8 +57,8 @@ fn main() -> ! {
     }
 
     print_bytes();
-    print_break_even(24, each_rival!(measure, MemoryAlarm, 24));
     print_break_even(32, each_rival!(measure, MemoryAlarm, 32));
+    print_break_even(40, each_rival!(measure, MemoryAlarm, 40));
     print_heading("Instructions");
     row("Reschedule later", |c| c.reschedule_later);
     row("Reschedule earlier", |c| c.reschedule_earlier);
@@ -78,6 +78,8 @@ fn main() -> ! {
     row("A whole sleep: start, interrupts, last poll", |c| {
         c.whole_sleep
     });
+    row("Cancel a sleep", |c| c.cancel);
+    row("`next_wake`, after a move", |c| c.idle_hook);
 
     if !cfg!(microbit) {
         let [.., [ours, ..]] = sizes;

@@ -23,6 +23,8 @@ pub struct Costs {
     pub one_tick_behind_another: u32,
     pub start: u32,
     pub whole_sleep: u32,
+    pub cancel: u32,
+    pub idle_hook: u32,
     pub longest_section: u32,
 }
 
@@ -203,6 +205,16 @@ pub fn measure<const N: usize>(rival: &mut dyn Rival) -> Costs {
     (1..N).for_each(|task| bench.start(task, now + SECOND + 1_000));
     let second_burst = bench.run_out();
 
+    // Last, because embassy's queues keep what is cancelled.
+    let (mut idle_hooks, mut cancellations) = (Tally::default(), Tally::default());
+    (0..N).for_each(|task| bench.start_random(task));
+    for task in 0..N {
+        let when = NOW.load(Relaxed) + SECOND + bench.limits.ticks();
+        bench.reschedule(task, when);
+        idle_hooks.time(|| bench.rival.idle_hook());
+    }
+    (0..N).for_each(|task| cancellations.time(|| bench.rival.cancel(task)));
+
     Costs {
         reschedule_later: later,
         reschedule_earlier: earlier,
@@ -214,6 +226,8 @@ pub fn measure<const N: usize>(rival: &mut dyn Rival) -> Costs {
         one_tick_behind_another: second_burst.interrupts.total,
         start: steady.starts.mean(),
         whole_sleep: steady.total() / steady.starts.count,
+        cancel: cancellations.mean(),
+        idle_hook: idle_hooks.mean(),
         longest_section: sections::take_longest(),
     }
 }

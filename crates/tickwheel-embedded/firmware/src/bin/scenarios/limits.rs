@@ -1,11 +1,13 @@
 //! What only a microcontroller asks: odd wakers, narrow and slow hardware, too few slots.
 
-use core::future::pending;
+use core::future::{pending, poll_fn};
+use core::pin::pin;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use core::time::Duration;
 
 use embassy_executor::Spawner;
-use embassy_futures::join::{join, join3};
+use embassy_futures::join::{join, join_array, join3};
+use embassy_futures::select::{Either, select};
 use embassy_futures::yield_now;
 use embedded_hal_async::delay::DelayNs;
 use firmware::block_on::block_on;
@@ -79,4 +81,34 @@ pub async fn a_full_timer_loses_nothing(spawner: Spawner) {
     sleep_on_time(100).await;
     assert!(AWAKE.iter().all(|awake| awake.load(Relaxed)));
     assert!(TIMER.overflows() > 4);
+}
+
+pub async fn a_task_that_is_short_of_slots_shares_its_own() {
+    let _all_but_one = [(); SLOTS - 1].map(|()| TIMER.scope(None, |_| async {}).unwrap());
+    let start = TIMER.now();
+    let mut client = pin!(TIMER.timeout(ms(100), async {
+        for _ in 0..5 {
+            sleep_on_time(10).await;
+        }
+        // The timeout takes the slot while this yields, so the shorter sleep has to share it.
+        yield_now().await;
+        sleep_on_time(10).await;
+        pending::<()>().await;
+    }));
+    let mut polls = 0;
+    let outcome = poll_fn(|cx| {
+        polls += 1;
+        client.as_mut().poll(cx)
+    });
+    assert!(outcome.await.is_err());
+    assert_took(start, 100);
+    assert!(polls <= 10, "{polls} polls");
+}
+
+pub async fn sleeps_with_no_deadline_take_no_slot() {
+    let overflows = TIMER.overflows();
+    let endless = join_array([(); 2 * SLOTS].map(|()| TIMER.sleep(Duration::MAX)));
+    let first = select(endless, sleep_on_time(5)).await;
+    assert!(matches!(first, Either::Second(())));
+    assert_eq!(TIMER.overflows(), overflows);
 }

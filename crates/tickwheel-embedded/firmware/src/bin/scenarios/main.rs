@@ -5,6 +5,7 @@
 
 mod deadlines;
 mod limits;
+mod periods;
 mod preemption;
 #[cfg_attr(feature = "embassy", path = "wiring_embassy.rs")]
 #[cfg_attr(not(feature = "embassy"), path = "wiring_alarm.rs")]
@@ -60,6 +61,9 @@ async fn main(spawner: Spawner) {
         deadlines::an_inner_expiry_lets_the_outer_block_go_on(),
         deadlines::a_handle_tells_how_its_block_ended(),
         deadlines::another_task_can_move_a_deadline_earlier(spawner),
+        periods::an_interval_does_not_drift(),
+        periods::a_loop_that_has_fallen_behind_starves_nothing_and_times_out(spawner),
+        periods::such_a_loop_times_out_under_a_foreign_block_on(),
         limits::a_foreign_block_on_is_woken(),
         limits::a_sleep_outlasts_the_hardware_counter(),
         limits::an_alarm_missed_while_a_task_sets_it_still_fires(),
@@ -68,9 +72,14 @@ async fn main(spawner: Spawner) {
         preemption::an_interrupt_keeps_a_block_alive_and_disturbs_no_other_timer(),
         portable::check_all(&TIMER, LATENESS_ALLOWED),
         limits::a_full_timer_loses_nothing(spawner),
+        limits::a_task_that_is_short_of_slots_shares_its_own(),
+        limits::sleeps_with_no_deadline_take_no_slot(),
     ];
     #[cfg(feature = "embassy")]
-    run![wiring::embassy_timers_share_the_driver()];
+    run![
+        wiring::embassy_timers_share_the_driver(),
+        wiring::a_clock_that_steps_back_does_not_stall_the_executor(),
+    ];
     firmware::exit(true);
 }
 

@@ -7,11 +7,11 @@ use tickwheel_embedded::Timer;
 use crate::preemption;
 
 pub const SLOTS: usize = 8;
-pub static TIMER: Timer<BoardAlarm, SLOTS> = Timer::new(BoardAlarm);
+pub static TIMER: Timer<BoardAlarm, SLOTS> = Timer::new(board::alarm());
 
 pub fn start() {
     preemption::lower_priority(ALARM_IRQ);
-    BoardAlarm::start();
+    board::start();
 }
 
 #[exception]
