@@ -68,12 +68,12 @@ where
         }
         // A body that has all been read is complete, however late the reader asks for its end. It is
         // still polled: one that was reset may also say that it is at its end, and has an error to give.
-        let is_spared_total =
-            this.watchdog.total_deadline().is_some() && this.inner.is_end_stream();
+        let ignores_total = this.watchdog.total_deadline().is_some() && this.inner.is_end_stream();
         let next = |cx: &mut Context<'_>| this.inner.as_mut().poll_frame(cx);
-        let watched = ready!(match is_spared_total {
-            true => this.watchdog.watch_wait(Read, cx, next),
-            false => this.watchdog.watch_bytes(Read, cx, next, data_length),
+        let watched = ready!(if ignores_total {
+            this.watchdog.watch_wait(Read, cx, next)
+        } else {
+            this.watchdog.watch_bytes(Read, cx, next, data_length)
         });
         *this.ended = matches!(watched, Ok(None) | Err(_));
         // A reader needn't poll again after an error, or after the frame that it is told is the last.
@@ -91,9 +91,10 @@ where
     }
 
     fn size_hint(&self) -> SizeHint {
-        match self.ended {
-            true => SizeHint::with_exact(0),
-            false => self.inner.size_hint(),
+        if self.ended {
+            SizeHint::with_exact(0)
+        } else {
+            self.inner.size_hint()
         }
     }
 }

@@ -30,9 +30,10 @@ async fn main() -> Result<(), BoxError> {
         // The client's own deadline and the services' come together, so either may be heard first.
         let status = outcome.unwrap_or(Ok(StatusCode::GATEWAY_TIMEOUT))?;
         println!("client: {status} after {:.1?}\n", tickwheel::now() - start);
-        match should_finish {
-            true => assert_eq!(status, StatusCode::OK),
-            false => assert_eq!(status, StatusCode::GATEWAY_TIMEOUT),
+        if should_finish {
+            assert_eq!(status, StatusCode::OK);
+        } else {
+            assert_eq!(status, StatusCode::GATEWAY_TIMEOUT);
         }
     }
     Ok(())

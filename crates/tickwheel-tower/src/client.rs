@@ -78,7 +78,7 @@ where
         ClientFuture {
             response,
             error,
-            give_way: tickwheel::checkpoint(),
+            checkpoint: tickwheel::checkpoint(),
         }
     }
 }
@@ -115,7 +115,8 @@ pin_project_lite::pin_project! {
         #[pin]
         response: Option<F>,
         error: Option<BoxError>,
-        give_way: Checkpoint,
+        // Lets an enclosing block that is due report its expiry in place of the error.
+        checkpoint: Checkpoint,
     }
 }
 
@@ -135,7 +136,7 @@ where
             }
             this.response.set(None);
         }
-        ready!(Pin::new(this.give_way).poll(cx));
+        ready!(Pin::new(this.checkpoint).poll(cx));
         let error = this.error.take();
         Poll::Ready(Err(error.expect("polled after it had returned")))
     }

@@ -33,7 +33,8 @@ const UNITS: [(u8, Duration); 6] = [
 /// ```
 pub fn encode(limit: Duration) -> HeaderValue {
     let largest = u128::from(LARGEST_COUNT);
-    let (count, letter) = (UNITS.iter())
+    let (count, letter) = UNITS
+        .iter()
         .map(|(letter, unit)| (limit.as_nanos() / unit.as_nanos(), *letter))
         .find(|(count, _)| *count <= largest)
         .unwrap_or((largest, b'H'));
@@ -52,11 +53,11 @@ pub fn encode(limit: Duration) -> HeaderValue {
 /// ```
 pub fn parse(value: impl AsRef<[u8]>) -> Result<Duration, ParseError> {
     let (&last, digits) = value.as_ref().split_last().ok_or(ParseError::Empty)?;
+    if last.is_ascii_digit() {
+        return Err(ParseError::NoUnit);
+    }
     let Some((_, unit)) = UNITS.iter().find(|(letter, _)| *letter == last) else {
-        return Err(match last.is_ascii_digit() {
-            true => ParseError::NoUnit,
-            false => ParseError::UnknownUnit(last),
-        });
+        return Err(ParseError::UnknownUnit(last));
     };
     if let Some(&stray) = digits.iter().find(|byte| !byte.is_ascii_digit()) {
         return Err(ParseError::NotADigit(stray));
