@@ -16,8 +16,14 @@ struct Embedded;
 #[doc = include_str!("../../../../docs/guide.md")]
 struct Guide;
 
+#[doc = include_str!("../../../../docs/libraries.md")]
+struct Libraries;
+
 #[doc = include_str!("../../../../docs/migrating.md")]
 struct Migrating;
 
 #[doc = include_str!("../../../../docs/portable.md")]
 struct Portable;
+
+#[doc = include_str!("../../../../docs/wall-clock.md")]
+struct WallClock;

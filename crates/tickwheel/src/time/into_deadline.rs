@@ -17,7 +17,7 @@ use super::{Instant, NEVER};
     message = "`{Self}` is not a deadline",
     label = "expected `tickwheel::Instant`, `std::time::Instant` or `Option<tickwheel::Instant>`",
     note = "for a `Duration`, use `reschedule_in`, `timeout`, `scope` or `sleep`",
-    note = "for a `SystemTime`, pass the time left, `when.duration_since(SystemTime::now())`, to one of those",
+    note = "for a `SystemTime`, use `sleep_until` or `timeout_at` from the crate `tickwheel-wall`",
     note = "for a `tokio::time::Instant`, call `.into_std()`"
 )]
 pub trait IntoDeadline: sealed::Sealed {}

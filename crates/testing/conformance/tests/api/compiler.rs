@@ -91,7 +91,7 @@ fn a_limit_or_a_wall_clock_time_is_refused_as_a_deadline_with_advice() {
 
     for (type_name, advice) in [
         ("Duration", "`reschedule_in`"),
-        ("SystemTime", "duration_since"),
+        ("SystemTime", "`tickwheel-wall`"),
     ] {
         let complaints = complaints_about(&source(type_name));
         let refusal = format!("{type_name}` is not a deadline");
