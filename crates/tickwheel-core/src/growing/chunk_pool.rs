@@ -15,8 +15,8 @@ use super::{BUCKETS, NONE, SPARE_TIMERS};
 
 // Unit tests have tiny sizes, so that a few timers make the pool grow and shrink.
 pub(super) const CHUNK_LEN: u32 = if cfg!(test) { 4 } else { 32 };
-const CHUNKS_IN_A_PAGE: usize = if cfg!(test) { 8 } else { 1 << 12 };
-const PLACES_IN_A_PAGE: usize = if cfg!(test) { 16 } else { 1 << 15 };
+const CHUNKS_IN_A_PAGE: usize = if cfg!(test) { 8 } else { 1 << 10 };
+const PLACES_IN_A_PAGE: usize = if cfg!(test) { 16 } else { 1 << 12 };
 const SPARE_CHUNKS: usize = if cfg!(test) {
     8
 } else {
