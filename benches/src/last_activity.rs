@@ -21,6 +21,12 @@ impl LastActivity {
         LastActivity { deadline, sleep }
     }
 
+    /// For a deadline that is known to be no earlier than the last. Nothing can cost less.
+    #[inline]
+    pub fn put_off(self: Pin<&mut Self>, deadline: Instant) {
+        *self.project().deadline = deadline;
+    }
+
     #[inline]
     pub fn reschedule(self: Pin<&mut Self>, deadline: Instant) {
         let this = self.project();

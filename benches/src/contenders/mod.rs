@@ -52,7 +52,9 @@ pub(crate) const SMOL_SLEEP: Entrant = Entrant::of::<Sleeps<sleeps::Tickwheel<sl
 pub(crate) const BACKGROUND_SLEEP: Entrant =
     Entrant::of::<Sleeps<sleeps::Tickwheel<sleeps::Background>>>();
 pub(crate) const TOKIO: Entrant = Entrant::of::<Sleeps<sleeps::Tokio>>();
-pub(crate) const TOKIO_IDIOM: Entrant = Entrant::of::<Sleeps<sleeps::TokioIdiom>>();
+pub(crate) const TOKIO_IDIOM: Entrant = Entrant::of::<Sleeps<sleeps::TokioIdiom<false>>>();
+pub(crate) const TOKIO_IDIOM_ONLY_LATER: Entrant =
+    Entrant::of::<Sleeps<sleeps::TokioIdiom<true>>>();
 pub(crate) const PINGORA: Entrant = Entrant::of::<Sleeps<sleeps::Pingora>>();
 pub(crate) const ASYNC_IO: Entrant = Entrant::of::<Sleeps<sleeps::AsyncIo>>();
 pub(crate) const FUTURES_TIMER: Entrant = Entrant::of::<Sleeps<sleeps::FuturesTimer>>();

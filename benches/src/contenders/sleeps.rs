@@ -197,9 +197,10 @@ impl Library for Tokio {
     }
 }
 
-pub(super) struct TokioIdiom(Tokio);
+/// With `ONLY_LATER` it doesn't check for an earlier deadline, so it suits only heartbeats.
+pub(super) struct TokioIdiom<const ONLY_LATER: bool>(Tokio);
 
-impl Library for TokioIdiom {
+impl<const ONLY_LATER: bool> Library for TokioIdiom<ONLY_LATER> {
     const NAME: &'static str = "tokio-idiom";
     type Sleep = LastActivity;
 
@@ -214,7 +215,12 @@ impl Library for TokioIdiom {
 
     #[inline]
     fn reschedule(&mut self, sleep: Pin<&mut Self::Sleep>, when: u64, _: u64) {
-        sleep.reschedule(self.0.instants.at(when).into());
+        let when = self.0.instants.at(when).into();
+        if ONLY_LATER {
+            sleep.put_off(when);
+        } else {
+            sleep.reschedule(when);
+        }
     }
 }
 

@@ -72,7 +72,7 @@ async fn tokio_last_activity(mut socket: TcpStream) -> io::Result<()> {
             Either::Right(_) => return Err(io::ErrorKind::TimedOut.into()),
         };
         socket.write_all(&buffer[..read]).await?;
-        idle.as_mut().reschedule(Instant::now() + IDLE);
+        idle.as_mut().put_off(Instant::now() + IDLE);
     }
 }
 

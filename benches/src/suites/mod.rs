@@ -16,7 +16,8 @@ use std::time::Duration;
 
 use crate::Pattern::{Expiry, Heartbeats, Requests, Retransmits};
 use crate::contenders::{
-    ASYNC_IO, FUTURES_TIMER, PINGORA, QUEUE, SLEEP, TOKIO, TOKIO_IDIOM, TOKIO_UTIL,
+    ASYNC_IO, FUTURES_TIMER, PINGORA, QUEUE, SLEEP, TOKIO, TOKIO_IDIOM, TOKIO_IDIOM_ONLY_LATER,
+    TOKIO_UTIL,
 };
 use crate::runtimes::Scheduler::{OneThread, TwoWorkers};
 use crate::{Adapter, Mix, Pattern};
@@ -152,7 +153,11 @@ pub fn all() -> Vec<Suite> {
 }
 
 fn sleeps(pattern: Pattern, timers: usize, visits: Option<u32>) -> Suite {
-    let entrants = [SLEEP, TOKIO_IDIOM, TOKIO, PINGORA, ASYNC_IO, FUTURES_TIMER];
+    let idiom = match pattern {
+        Heartbeats => TOKIO_IDIOM_ONLY_LATER,
+        _ => TOKIO_IDIOM,
+    };
+    let entrants = [SLEEP, idiom, TOKIO, PINGORA, ASYNC_IO, FUTURES_TIMER];
     futures("Sleep", &entrants, pattern, timers, visits)
 }
 

@@ -69,7 +69,7 @@ fn beside_tokio<const THEN_WAITS: bool>(what: &str, ours: Side) -> Suite {
         let mut sleep = pin!(LastActivity::until(Instant::now() + WINDOW));
         assert!(sleep.as_mut().poll(cx).is_pending());
         for _ in 0..count {
-            black_box(sleep.as_mut()).reschedule(Instant::now() + black_box(WINDOW));
+            black_box(sleep.as_mut()).put_off(Instant::now() + black_box(WINDOW));
             assert!(!THEN_WAITS || sleep.as_mut().poll(cx).is_pending());
         }
     });

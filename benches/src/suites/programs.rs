@@ -143,7 +143,7 @@ impl Player {
         let mut idle = pin!(LastActivity::until(Instant::now() + LIMIT));
         for _ in 0..MESSAGES_EACH {
             self.receive_before(idle.as_mut()).await;
-            idle.as_mut().reschedule(Instant::now() + LIMIT);
+            idle.as_mut().put_off(Instant::now() + LIMIT);
             self.answer();
         }
     }

@@ -13,16 +13,18 @@ use crate::session::{Session, Tally};
 use crate::{Clock, Entrant, Pace, Pattern};
 
 /// From this size the slowest peers are left out: each would take minutes. `workload` still runs them.
-const MOST_FOR_SLOW_PEERS: usize = 100_000;
+const LARGE: usize = 100_000;
 
 /// A paced row in real time allows this for each visit, so that tokio can keep the pace.
 const PACED_VISIT: Duration = Duration::from_nanos(200);
 
 pub(super) fn wheels(pattern: Pattern, timers: usize, visits: Option<u32>) -> Suite {
-    let is_small = timers < MOST_FOR_SLOW_PEERS;
+    let is_small = timers < LARGE;
     let entrants: &[Entrant] = match pattern {
         _ if is_small => &[WHEEL, LAZY_HEAP, TIMER_QUEUE, NEXUS, BTREE, HEAP],
         Pattern::Expiry => &[WHEEL, LAZY_HEAP, TIMER_QUEUE, BTREE],
+        // An eager peer takes half a minute for a million, and is well behind the lazy heap.
+        Pattern::Heartbeats | Pattern::Requests if timers > LARGE => &[WHEEL, LAZY_HEAP],
         _ => &[WHEEL, LAZY_HEAP, TIMER_QUEUE],
     };
     // A lazy contender pays once in each window, so only whole windows are timed.
@@ -42,7 +44,7 @@ pub(super) fn futures(
     timers: usize,
     visits: Option<u32>,
 ) -> Suite {
-    let has_slow_peers = timers < MOST_FOR_SLOW_PEERS && visits.is_none();
+    let has_slow_peers = timers < LARGE && visits.is_none();
     let count = if has_slow_peers {
         entrants.len()
     } else {
