@@ -105,6 +105,7 @@ pub(crate) struct Share {
     /// The thread's CPU time while it was measured.
     pub cpu: Duration,
     pub pace: Pace,
+    pub lateness: Histogram<u64>,
 }
 
 impl Outcome {
@@ -128,7 +129,6 @@ impl Outcome {
         let paces = shares.iter().map(|share| share.pace);
         let slowest = paces.min_by(|a, b| a.achieved.total_cmp(&b.achieved));
         let longest_expire = shares.iter().map(|share| share.tally.longest_expire).max();
-        let referees = || shares.iter().map(|share| &share.harness.referee);
         Outcome {
             contender: entrant.name,
             clock: entrant.clock,
@@ -141,8 +141,8 @@ impl Outcome {
             latency_ns: Percentiles::of(shares.iter().flat_map(|share| &share.harness.latency)),
             longest_expire_ns: longest_expire.unwrap_or_default().as_nanos() as u64,
             bytes_per_timer: bytes_per_timer.max(0.0),
-            lateness_ns: Percentiles::of(referees().map(|referee| &referee.lateness)),
-            fired: referees().map(|referee| referee.fired).sum(),
+            lateness_ns: Percentiles::of(shares.iter().map(|share| &share.lateness)),
+            fired: shares.iter().map(|share| share.harness.referee.fired).sum(),
             faults,
         }
     }

@@ -163,12 +163,15 @@ impl Workload {
         let (tally, cpu, pace) = (session.harness.tally, cpu.elapsed(), rounds.pace(&session));
         checkpoints.pass()?;
 
+        // What is still armed then expires in one burst, whose lateness is not the pattern's.
+        let lateness = session.harness.referee.lateness.clone();
         session.drain();
         Some(Share {
             harness: session.harness,
             tally,
             cpu,
             pace,
+            lateness,
         })
     }
 }

@@ -69,6 +69,7 @@ impl Trace {
         let harness = replay.session.harness;
         let share = Share {
             tally: harness.tally,
+            lateness: harness.referee.lateness.clone(),
             harness,
             cpu,
             pace,
