@@ -19,9 +19,10 @@ pub(crate) fn driver(runtime: &Handle) -> Option<Driver> {
     let sleep = catch_unwind(|| Box::pin(tokio::time::sleep(Duration::ZERO))).ok()?;
     let can_pause = can_pause(runtime);
     let alarm = RuntimeAlarm { sleep, can_pause };
-    Some(match can_pause {
-        true => Driver::with_alarm(RuntimeClock::new(runtime.clone()), alarm),
-        false => Driver::with_alarm(SystemClock, alarm).keep_last_timeouts(),
+    Some(if can_pause {
+        Driver::with_alarm(RuntimeClock::new(runtime.clone()), alarm)
+    } else {
+        Driver::with_alarm(SystemClock, alarm).keep_last_timeouts()
     })
 }
 
@@ -95,6 +96,14 @@ impl Clock for RuntimeClock {
         };
         self.last_reading.store(reading.as_nanos(), Relaxed);
         reading
+    }
+
+    /// tokio doesn't say whether it is paused, so this sees whether it moves while `std`'s clock does.
+    fn is_virtual(&self) -> bool {
+        let (before, real_before) = (self.now(), std::time::Instant::now());
+        // The bound is for a simulator that has stopped `std`'s clock too.
+        let _ = (0..1_000).any(|_| std::time::Instant::now() > real_before);
+        self.now() == before
     }
 }
 

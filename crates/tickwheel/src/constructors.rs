@@ -5,7 +5,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::block::{Block, Deadline, Kind, stack};
+use futures_core::FusedFuture;
+
+use crate::block::{Block, Kind, stack};
+use crate::deadline::Deadline;
 use crate::delay_queue::DelayQueue;
 use crate::driver::Timer;
 use crate::idle::Idle;
@@ -17,7 +20,8 @@ use crate::timeout::Timeout;
 impl Timer {
     /// The timer that the free functions use. It is the first of these that exists:
     ///
-    /// 1. that of the innermost [`with_current`](Self::with_current), [`enter`](Self::enter) or block;
+    /// 1. that of the innermost [`with_current`](Self::with_current), [`enter`](Self::enter), or block
+    ///    that was given one;
     /// 2. this thread's [`driver::local`](crate::driver::local);
     /// 3. tokio's, if `tickwheel-tokio` is installed and this thread is in a runtime;
     /// 4. that of the first other adapter installed;
@@ -97,7 +101,13 @@ impl Timer {
     ) -> Timeout<F> {
         let limit = Limit::new(limit);
         let when = limit.end(|| self.now());
-        Timeout::scope(self.local(), when, Origin::caller(limit), Kind::Plain, body)
+        Timeout::scope(
+            (self.local(), true),
+            when,
+            Origin::caller(limit),
+            Kind::Plain,
+            body,
+        )
     }
 
     /// [`scope_at`](crate::scope_at) on this timer.
@@ -108,13 +118,13 @@ impl Timer {
         body: impl FnOnce(Deadline) -> F,
     ) -> Timeout<F> {
         let origin = Origin::caller(Limit::NONE);
-        Timeout::scope(self.local(), ticks(when), origin, Kind::Plain, body)
+        Timeout::scope((self.local(), true), ticks(when), origin, Kind::Plain, body)
     }
 
     /// [`idle`](crate::idle) on this timer.
     #[track_caller]
     pub fn idle(&self, window: impl Into<Option<Duration>>) -> Idle {
-        Idle::new(self.clone(), window.into())
+        Idle::new((self.clone(), true), window.into())
     }
 
     /// [`interval`](crate::interval) on this timer.
@@ -160,6 +170,12 @@ impl<F: Future> Future for WithCurrent<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         stack::on_timer(this.timer, || this.future.poll(cx))
+    }
+}
+
+impl<F: FusedFuture> FusedFuture for WithCurrent<F> {
+    fn is_terminated(&self) -> bool {
+        self.future.is_terminated()
     }
 }
 

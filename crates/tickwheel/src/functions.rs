@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::block::{Block, Deadline, Kind, stack};
+use crate::block::{Block, Kind, stack};
+use crate::deadline::Deadline;
 use crate::driver::Timer;
 use crate::idle::Idle;
 use crate::interval::Interval;
@@ -49,7 +50,7 @@ pub fn timeout<F: IntoFuture>(
     limit: impl Into<Option<Duration>>,
     future: F,
 ) -> Timeout<F::IntoFuture> {
-    let (limit, timer) = (Limit::new(limit), stack::timer_if_known());
+    let (limit, timer) = (Limit::new(limit), stack::timer_to_pass());
     let when = limit.end(|| Timer::now_on(timer.as_ref()));
     Timeout::new(Block::new(timer, when, Origin::caller(limit)), future)
 }
@@ -68,7 +69,7 @@ pub fn timeout<F: IntoFuture>(
 #[inline]
 #[track_caller]
 pub fn timeout_at<F: IntoFuture>(when: impl IntoDeadline, future: F) -> Timeout<F::IntoFuture> {
-    let (timer, origin) = (stack::timer_if_known(), Origin::caller(Limit::NONE));
+    let (timer, origin) = (stack::timer_to_pass(), Origin::caller(Limit::NONE));
     Timeout::new(Block::new(timer, ticks(when), origin), future)
 }
 
@@ -93,8 +94,8 @@ pub fn scope<F: Future>(
     limit: impl Into<Option<Duration>>,
     body: impl FnOnce(Deadline) -> F,
 ) -> Timeout<F> {
-    let (limit, timer) = (Limit::new(limit), Timer::current());
-    let when = limit.end(|| timer.now());
+    let (limit, timer) = (Limit::new(limit), stack::timer_for_scope());
+    let when = limit.end(|| timer.0.now());
     Timeout::scope(timer, when, Origin::caller(limit), Kind::Plain, body)
 }
 
@@ -105,13 +106,19 @@ pub fn scope_at<F: Future>(
     body: impl FnOnce(Deadline) -> F,
 ) -> Timeout<F> {
     let origin = Origin::caller(Limit::NONE);
-    Timeout::scope(Timer::current(), ticks(when), origin, Kind::Plain, body)
+    Timeout::scope(
+        stack::timer_for_scope(),
+        ticks(when),
+        origin,
+        Kind::Plain,
+        body,
+    )
 }
 
 /// Limits on silence, to put on a stream, a socket or a scope. `None` is no window. See [`Idle`].
 #[track_caller]
 pub fn idle(window: impl Into<Option<Duration>>) -> Idle {
-    Idle::new(Timer::current(), window.into())
+    Idle::new(stack::timer_for_scope(), window.into())
 }
 
 /// Ticks at once, and then every `period`. See [`Interval`].

@@ -2,9 +2,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures_core::{FusedStream, Stream};
+use futures_core::{FusedFuture, FusedStream, Stream};
 
-use crate::block::Backlog;
 use crate::sleep::Sleep;
 use crate::time::{Instant, IntoDeadline};
 
@@ -30,9 +29,6 @@ pub struct Interval {
     sleep: Sleep,
     period: Duration,
     missed: MissedTickBehavior,
-    backlog: Backlog,
-    /// The backlog's number for the latest reschedule.
-    schedule: u64,
 }
 
 /// What an [`Interval`] does after a tick that was taken more than 5 ms late.
@@ -55,8 +51,6 @@ impl Interval {
             sleep,
             period: nonzero(period),
             missed: MissedTickBehavior::default(),
-            backlog: Backlog::default(),
-            schedule: 0,
         }
     }
 
@@ -66,18 +60,17 @@ impl Interval {
     ///
     /// Dropping the future loses no tick.
     pub fn tick(&mut self) -> Tick<'_> {
-        Tick(self)
+        Tick {
+            interval: self,
+            has_returned: false,
+        }
     }
 
     /// The `poll` form of [`tick`](Self::tick).
     pub fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<Instant> {
-        if self.sleep.poll_deadline(cx.waker()).is_pending() {
-            self.backlog.wait();
-            return Poll::Pending;
-        }
+        ready!(self.sleep.poll_deadline(cx.waker()));
+        ready!(self.sleep.poll_report(cx.waker()));
         let scheduled = self.when().expect("a sleep that ended has a deadline");
-        let (when, timer) = (scheduled.as_nanos(), self.sleep.timer());
-        ready!((self.backlog).poll_take(when, self.schedule, timer, cx.waker()));
         let next = self.tick_after(scheduled);
         self.sleep.reschedule(next);
         Poll::Ready(scheduled)
@@ -106,14 +99,12 @@ impl Interval {
     /// Moves the next tick, and with it those that follow. `None` pauses the interval.
     #[doc(alias = "reset", alias = "reset_at")]
     pub fn reschedule(&mut self, when: impl IntoDeadline) {
-        self.schedule = self.backlog.number_deadline();
         self.sleep.reschedule(when);
     }
 
     /// [`reschedule`](Self::reschedule) to `limit` from now.
     #[doc(alias = "reset_after")]
     pub fn reschedule_in(&mut self, limit: impl Into<Option<Duration>>) {
-        self.schedule = self.backlog.number_deadline();
         self.sleep.reschedule_in(limit);
     }
 
@@ -167,12 +158,23 @@ impl FusedStream for Interval {
 /// The future from [`Interval::tick`].
 #[derive(Debug)]
 #[must_use = "futures do nothing unless they are awaited"]
-pub struct Tick<'a>(&'a mut Interval);
+pub struct Tick<'a> {
+    interval: &'a mut Interval,
+    has_returned: bool,
+}
 
 impl Future for Tick<'_> {
     type Output = Instant;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Instant> {
-        self.0.poll_tick(cx)
+        let tick = self.interval.poll_tick(cx);
+        self.has_returned |= tick.is_ready();
+        tick
+    }
+}
+
+impl FusedFuture for Tick<'_> {
+    fn is_terminated(&self) -> bool {
+        self.has_returned
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use crate::driver::{Clock, Engine, Timer, Turner, streak};
+use crate::driver::{Clock, Engine, Timer, Turning, forced_yield};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Condvar, Mutex};
 use crate::time::Instant;
 
@@ -85,10 +85,10 @@ impl ManualClock {
         });
         let turner = |engine: &Weak<Engine>| {
             let (engine, time) = (engine.clone(), time.clone());
-            Turner::ByHand(Arc::new(TurnAtOnce { engine, time }).into())
+            Arc::new(Waker::from(Arc::new(TurnAtOnce { engine, time }))) as _
         };
         // With one wheel, wakes come in deadline order whichever threads armed them.
-        let timer = Engine::start(VirtualClock(time.clone()), 1, turner)[0].clone();
+        let timer = Timer::start(VirtualClock(time.clone()), 1, Turning::ByHand, turner)[0].clone();
         ManualClock { time, timer }
     }
 
@@ -190,7 +190,7 @@ impl ManualClock {
             let seen = *self.time.signals.lock();
             let next = self.time.fire_all_due(self.timer.engine());
             if task.woken.swap(false, AcqRel) {
-                streak::end();
+                forced_yield::end_run();
                 if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker))
                 {
                     return output;

@@ -4,9 +4,9 @@ use std::task::{Context, Poll};
 
 use futures_core::FusedFuture;
 
-use crate::block::{Block, Budget, BudgetWait, Kind};
-use crate::driver::Timer;
-use crate::time::{Elapsed, Limit, NEVER, Origin};
+use crate::block::{BudgetWait, Kind};
+use crate::budget::Budget;
+use crate::time::Elapsed;
 use crate::timeout::Timeout;
 
 impl Budget {
@@ -30,9 +30,7 @@ impl Budget {
     #[inline]
     #[track_caller]
     pub fn run<F: IntoFuture>(&self, future: F) -> Run<F::IntoFuture> {
-        let timer = self.timer().map_or_else(Timer::current, Timer::local);
-        let kind = Kind::Child(BudgetWait::new(self.clone()));
-        let block = Block::shared(timer, NEVER, Origin::caller(Limit::NONE), kind);
+        let block = self.block(Kind::Child(BudgetWait::new(self.0.clone())));
         let timeout = Timeout::new(block, future);
         Run { timeout }
     }

@@ -5,14 +5,18 @@ use std::time::Duration;
 
 use futures_core::FusedFuture;
 
-use crate::block::Pace;
+use crate::block::expiry::{Gate, Proof, Question, WakeAt};
 use crate::driver::{Registration, Timer};
 use crate::time::{Instant, IntoDeadline, Limit, ticks};
 
 /// A future that is ready at a deadline, from [`sleep`](crate::sleep) or
-/// [`sleep_until`](crate::sleep_until). Once ready it stays ready until it is rescheduled.
+/// [`sleep_until`](crate::sleep_until).
 ///
-/// A task whose sleeps are ready again and again, with no wait, is made to yield now and then.
+/// Once it has begun to wait it is ready when its timer fires, as tokio's is, and not as soon as the
+/// clock has passed. So after a stall, a `select!` sees the I/O that came in time.
+///
+/// It can be awaited again, and needs no further wait until it is rescheduled. But a task whose sleeps
+/// are ready again and again is made to yield now and then.
 ///
 /// ```
 /// use std::time::Duration;
@@ -33,21 +37,26 @@ use crate::time::{Instant, IntoDeadline, Limit, ticks};
 pub struct Sleep {
     timer: Timer,
     when: u64,
+    gate: Gate,
     phase: Phase,
 }
 
 enum Phase {
     /// No poll has been ready since the deadline was set.
-    Waiting(Registration, Pace),
+    Waiting(Registration),
     /// One has. The waker is the latest poll's, and is armed again by a reschedule.
-    Ready(Waker, Pace),
+    Ready(Waker),
 }
 
 impl Sleep {
     #[inline]
     pub(crate) fn new(when: u64, timer: Timer) -> Sleep {
-        let phase = Phase::Waiting(Registration::new(), Pace::default());
-        Sleep { timer, when, phase }
+        Sleep {
+            timer,
+            when,
+            gate: Gate::new(true),
+            phase: Phase::Waiting(Registration::new()),
+        }
     }
 
     #[inline]
@@ -82,7 +91,7 @@ impl Sleep {
     fn set(&mut self, when: u64) {
         self.when = when;
         match &self.phase {
-            Phase::Waiting(registration, _) if when >= registration.armed_at() => {}
+            Phase::Waiting(registration) if when >= registration.armed_at() => {}
             _ => self.arm_for_move(),
         }
     }
@@ -90,37 +99,65 @@ impl Sleep {
     #[inline(never)]
     fn arm_for_move(&mut self) {
         let when = self.when;
-        if let Phase::Waiting(registration, _) = &self.phase {
-            return registration.hasten(&self.timer, || when, || ());
+        if let Phase::Waiting(registration) = &self.phase {
+            if registration.hasten(&self.timer, || when) {
+                self.gate.restart();
+            }
+            return;
         }
-        let waiting = Phase::Waiting(Registration::new(), Pace::default());
-        if let (Phase::Ready(waker, _), Phase::Waiting(registration, _)) =
+        let waiting = Phase::Waiting(Registration::new());
+        if let (Phase::Ready(waker), Phase::Waiting(registration)) =
             (std::mem::replace(&mut self.phase, waiting), &self.phase)
         {
-            match self.timer.engine().has_come(when) {
-                true => waker.wake(),
-                false => registration.arm(&self.timer, || when, waker),
+            if self.timer.engine().has_come(when) {
+                waker.wake();
+            } else {
+                self.gate = Gate::WAITING;
+                registration.arm(&self.timer, || when, waker);
             }
         }
     }
 
-    /// The bare wait, for an interval or a queue. It keeps no waker once it is ready, and leaves the
-    /// pace to its caller.
+    /// Whether it has been armed, and has not been ready since.
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.gate.is_new()
+    }
+
+    /// The bare wait, for an interval or a queue. It keeps no waker once it is ready.
     #[inline]
-    pub(crate) fn poll_deadline(&self, waker: &Waker) -> Poll<()> {
-        match &self.phase {
-            Phase::Waiting(registration, _) => {
-                registration.poll_by_clock(&self.timer, self.when, waker)
-            }
-            Phase::Ready(..) => Poll::Ready(()),
+    pub(crate) fn poll_deadline(&mut self, waker: &Waker) -> Poll<()> {
+        let Phase::Waiting(registration) = &self.phase else {
+            return Poll::Ready(());
+        };
+        if registration.awaits_turn(&self.timer, waker) && self.gate.count_poll() {
+            return Poll::Pending;
         }
+        let (timer, when, proof) = (&self.timer, self.when, Proof::Turn);
+        if let Err(WakeAt(tick)) = self.gate.poll_passed(Question {
+            timer,
+            when,
+            proof,
+            waker,
+        }) {
+            registration.wait(timer, || tick, waker);
+            return Poll::Pending;
+        }
+        registration.cancel(timer);
+        Poll::Ready(())
+    }
+
+    /// Is ready if a deadline that has come may be reported now, and doesn't call for a forced yield.
+    #[inline]
+    pub(crate) fn poll_report(&mut self, waker: &Waker) -> Poll<()> {
+        self.gate.poll_report(&self.timer, waker)
     }
 
     /// Takes the waker out of the wheel.
     #[inline]
-    pub(crate) fn disarm(&self) {
-        if let Phase::Waiting(registration, _) = &self.phase {
+    pub(crate) fn disarm(&mut self) {
+        if let Phase::Waiting(registration) = &self.phase {
             registration.cancel(&self.timer);
+            self.gate.restart();
         }
     }
 }
@@ -131,18 +168,13 @@ impl Future for Sleep {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let (this, waker) = (self.get_mut(), cx.waker());
-        let has_come = this.poll_deadline(waker).is_ready();
-        if let Phase::Ready(last, _) = &mut this.phase {
+        ready!(this.poll_deadline(waker));
+        if let Phase::Ready(last) = &mut this.phase {
             last.clone_from(waker);
         }
-        let (Phase::Waiting(_, pace) | Phase::Ready(_, pace)) = &mut this.phase;
-        if !has_come {
-            *pace = Pace::Waited;
-            return Poll::Pending;
-        }
-        ready!(pace.poll_report(Some(&this.timer), waker));
+        ready!(this.poll_report(waker));
         if !this.is_terminated() {
-            this.phase = Phase::Ready(waker.clone(), Pace::default());
+            this.phase = Phase::Ready(waker.clone());
         }
         Poll::Ready(())
     }

@@ -6,6 +6,9 @@ pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 pub(crate) use primitives::*;
 
+pub(crate) const HAS_THREADS: bool =
+    cfg!(any(not(target_family = "wasm"), target_feature = "atomics"));
+
 #[cfg(not(tickwheel_loom))]
 mod primitives {
     use std::sync::atomic::AtomicUsize;
@@ -16,10 +19,8 @@ mod primitives {
     pub(crate) use std::sync::OnceLock;
     pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64};
 
-    const HAS_THREADS: bool = cfg!(any(not(target_family = "wasm"), target_feature = "atomics"));
-
     /// The wheels in a driver that any thread may use; a power of two.
-    pub(crate) const SHARDS: usize = if HAS_THREADS { 32 } else { 1 };
+    pub(crate) const SHARDS: usize = if super::HAS_THREADS { 32 } else { 1 };
 
     /// With one thread, a wait could never end. parking_lot would panic too, but not say why.
     #[cfg(all(target_family = "wasm", not(target_feature = "atomics")))]

@@ -4,8 +4,11 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::FusedFuture;
 
-use crate::block::{Block, Deadline, Kind};
+use crate::block::expiry::BodyPoll;
+use crate::block::{Block, Kind};
+use crate::deadline::Deadline;
 use crate::driver::Timer;
+use crate::sync::Relaxed;
 use crate::time::{Elapsed, Origin};
 
 pin_project_lite::pin_project! {
@@ -15,10 +18,13 @@ pin_project_lite::pin_project! {
     /// - The body is polled first, and a ready body wins. A pending body whose deadline has passed
     ///   is dropped, and then the block returns [`Elapsed`]. Tasks that it spawned go on, unless they
     ///   run under its [`budget`](crate::budget).
-    /// - Overload is not blamed on the body. A block that waits expires only after its runtime has
-    ///   looked at its I/O, and not in a poll for which the task had no coop budget.
+    /// - Overload is not blamed on the body. A block expires only once its executor has looked at its
+    ///   I/O since the deadline, and the body has then been polled with coop budget. With no adapter
+    ///   that takes a second wait: 1 ms, or up to 50 ms after a stall. A zero limit waits for no tick.
     /// - The outermost deadline wins. If a block and one around it are both due, the outer one
-    ///   reports, and no code after the inner one runs.
+    ///   reports, and the code after the inner one doesn't run. It does if the outer one can't end yet:
+    ///   a [shield](crate::shield) holds it, it starts a [grace](crate::with_grace), or a nested
+    ///   `block_on` keeps it from being polled.
     /// - Only a body that waits can be ended: see [`checkpoint`](crate::checkpoint).
     ///
     /// # Panics
@@ -45,19 +51,33 @@ impl<F> Timeout<F> {
     }
 
     pub(crate) fn scope(
-        timer: Timer,
+        (timer, passes_timer): (Timer, bool),
         when: u64,
         origin: Origin,
         kind: Kind,
         body: impl FnOnce(Deadline) -> F,
     ) -> Self {
-        let mut block = Block::shared(timer, when, origin, kind);
+        let mut block = Block::shared(Some(timer), passes_timer, when, origin, kind);
         let deadline = Deadline(block.share());
-        let body = Some(block.enclose(|| body(deadline)));
+        let body = Some(block.enclose(false, || body(deadline)));
         Timeout { block, body }
     }
 
+    pub(crate) fn block_mut(self: Pin<&mut Self>) -> &mut Block {
+        self.project().block
+    }
+
+    /// Makes the block expire in the first poll that finds its body pending and its deadline past by
+    /// the clock. It is for `tickwheel-tower`, where the caller has gone by then.
+    #[doc(hidden)]
+    pub fn by_the_clock(self) -> Self {
+        self.block.share().goes_by_clock.store(true, Relaxed);
+        self
+    }
+
     /// The live handle on this block's deadline. The first call allocates.
+    ///
+    /// If the block has completed while there was no handle, its budget counts as ending at this call.
     pub fn deadline(&self) -> Deadline {
         Deadline(self.block.share())
     }
@@ -73,14 +93,15 @@ impl<F: Future> Future for Timeout<F> {
         let Some(body) = this.body.as_mut().as_pin_mut() else {
             panic!("a `Timeout` was polled after it had returned");
         };
-        if block.admits_body() {
-            if let Poll::Ready(output) = block.enclose(|| body.poll(cx)) {
+        let body_poll = block.before_poll();
+        if body_poll != BodyPoll::Skipped {
+            if let Poll::Ready(output) = block.enclose(true, || body.poll(cx)) {
                 block.finish();
                 this.body.set(None);
                 return Poll::Ready(Ok(output));
             }
         }
-        let elapsed = ready!(block.poll_expiry(cx.waker()));
+        let elapsed = ready!(block.poll_expiry(body_poll, cx.waker()));
         this.body.set(None);
         Poll::Ready(Err(elapsed))
     }

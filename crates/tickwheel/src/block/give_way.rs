@@ -1,95 +1,198 @@
-//! Yielding in place of going on, when something else should happen first.
+//! Stopping for an enclosing block that is due, so that it can end first.
+//!
+//! What gives way returns `Pending`, and wakes itself. Usually the enclosing block then ends in that
+//! same poll. There are three other cases:
+//!
+//! - A holder keeps the block from ending. We *park*: we leave our waker with the block.
+//! - Each `FuturesUnordered` in between doubles the yields that it takes to reach the block. After
+//!   many of them we park too, and a `Pending` with no wake gets through any depth.
+//! - Under a nested `block_on` nothing reaches the block. So that kind of parking has a time limit,
+//!   after which everything in this poll of the block goes on without giving way.
 
-use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
 
-use super::stack;
+use super::bounds::{LONGEST_LOOK, MOST_YIELDS, NANOS_PER_MILLI};
+use super::holds::{Holds, Overrun};
+use super::stack::{self, Frame};
+use super::state::{BlockState, Due};
+use crate::driver::{Registration, background};
+use crate::sync::HAS_THREADS;
+use crate::time::{NEVER, system};
 
-/// One yield may not reach the enclosing block, as `FuturesUnordered` polls a child twice for each
-/// level of nesting. Under a nested `block_on` none does, so there has to be an end. It is well
-/// above the 128 polls for which that block may put off its expiry for lack of coop budget.
-pub(super) const MOST_YIELDS: u8 = 160;
-
-/// A block that a shield holds can't expire. These few yields are for a shield that is about to end.
-const MOST_YIELDS_IF_HELD: u8 = 2;
-
-/// How often to yield for the sake of the enclosing blocks; zero if none is due.
-pub(super) fn yields_owed() -> u8 {
-    stack::with_blocks(|blocks| {
-        let mut owed = 0;
-        for block in blocks.filter(|block| block.find_due()) {
-            if !(block.state.get()).is_some_and(|state| state.shields.are_holding()) {
-                return MOST_YIELDS;
-            }
-            owed = MOST_YIELDS_IF_HELD;
-        }
-        owed
-    })
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct GiveWay {
+    yields: u8,
+    /// The block's count of verdicts at our last poll. If it has changed, our yield reached the block.
+    /// It is zero if there was none, and in bytes so that it adds no padding to a `Timeout`.
+    verdicts_seen: [u8; 4],
 }
 
-#[derive(Debug, Default)]
-pub(super) struct GiveWay {
-    yields: u8,
+/// What is decided while the stack is borrowed, and done afterwards.
+enum Step {
+    GoOn,
+    Yield,
+    /// With the tick of the system clock at which to be woken in any case.
+    Park(Arc<BlockState>, Due, u64),
+}
+
+/// An enclosing block that is due.
+struct DueBlock<'a> {
+    frame: &'a Frame,
+    due: Due,
+    is_held: bool,
+    overrun: Option<Overrun>,
+    verdicts: u32,
+    /// Whether the caller's waker is parked there.
+    has_waker: bool,
 }
 
 impl GiveWay {
-    pub const NEW: GiveWay = GiveWay { yields: 0 };
+    /// For a block that is about to end: an outer one that is due too should be the one to report.
+    pub(super) fn poll_before_end(&mut self, waker: &Waker) -> Poll<()> {
+        // One that is held can't end, but its holder may be about to be released: so one yield.
+        let mut is_any_due = false;
+        let step = self.step(waker, |block| !block.is_held, |_| is_any_due = true);
+        self.take(step.unwrap_or(self.yield_once_if(is_any_due)), waker)
+    }
 
-    /// Whether the caller, which is to yield `most` times in all, should return `Pending`. If so, it
-    /// has been woken.
-    pub fn should_yield(&mut self, most: u8, waker: &Waker) -> bool {
-        let should_yield = self.yields < most;
-        if should_yield {
+    /// For a checkpoint, which stops wherever a shield after it would not start.
+    pub fn poll_checkpoint(&mut self, waker: &Waker) -> Poll<()> {
+        // While the first holders run it goes on, as they may be waiting for what comes after it.
+        let must_stop =
+            |block: &DueBlock<'_>| !block.is_held || block.overrun == Some(Overrun::Released);
+        let (has_yielded, mut is_any_due) = (self.has_yielded(), false);
+        let step = self.step(waker, must_stop, |holds| {
+            is_any_due = true;
+            if has_yielded {
+                holds.admit_more();
+            }
+        });
+        let otherwise = || self.yield_once_if(is_any_due || is_any_budget_overdue());
+        self.take(step.unwrap_or_else(otherwise), waker)
+    }
+
+    /// For a holder that would like to start. It is ready with whether any block is due.
+    pub(super) fn poll_admission(&mut self, waker: &Waker) -> Poll<bool> {
+        let mut is_late = false;
+        let note_late_start = |holds: &mut Holds| (is_late, holds.has_late_start) = (true, true);
+        match self.step(waker, |block| block.overrun.is_some(), note_late_start) {
+            Some(step) => self.take(step, waker).map(|()| false),
+            None => Poll::Ready(is_late),
+        }
+    }
+
+    fn has_yielded(&self) -> bool {
+        self.yields > 0 || self.verdicts_seen != [0; 4]
+    }
+
+    fn yield_once_if(&self, condition: bool) -> Step {
+        if condition && !self.has_yielded() {
+            Step::Yield
+        } else {
+            Step::GoOn
+        }
+    }
+
+    /// `None` if there is no block to stop for. `on_passing` has then been called for each that is due.
+    fn step(
+        &mut self,
+        waker: &Waker,
+        must_stop: impl Fn(&DueBlock<'_>) -> bool,
+        mut on_passing: impl FnMut(&mut Holds),
+    ) -> Option<Step> {
+        stack::with_blocks(|blocks| {
+            let due = blocks.filter_map(|frame| DueBlock::find(frame, waker));
+            let (stopping, passing): (Vec<_>, Vec<_>) = due.partition(must_stop);
+            for block in &stopping {
+                block.frame.give_way(block.due);
+            }
+            if let Some(innermost) = stopping.first() {
+                return Some(self.stop_for(innermost));
+            }
+            for block in passing {
+                let mut locked = block.frame.share().locked.lock();
+                on_passing(locked.holds.get_or_insert_default());
+            }
+            None
+        })
+    }
+
+    fn stop_for(&mut self, block: &DueBlock<'_>) -> Step {
+        let park = |until| Step::Park(block.frame.share().clone(), block.due, until);
+        let gives_up_at = &block.frame.gives_up_at;
+        let verdicts = block.verdicts.wrapping_add(1).to_ne_bytes();
+        let seen = std::mem::replace(&mut self.verdicts_seen, verdicts);
+        // What parked earlier may have been moved into a nested `block_on`, which has another waker.
+        let reaches_block =
+            seen != [0; 4] && seen != verdicts && (self.yields > 0 || block.has_waker);
+        if gives_up_at.get() < NEVER && gives_up_at.get() <= system::now().as_nanos() {
+            Step::GoOn
+        } else if block.is_held && reaches_block {
+            self.yields = 0;
+            park(NEVER)
+        } else if self.yields < MOST_YIELDS {
+            Step::Yield
+        } else if HAS_THREADS {
+            let limit = u64::from(LONGEST_LOOK) * NANOS_PER_MILLI;
+            gives_up_at.set(gives_up_at.get().min(system::now().as_nanos() + limit));
+            park(gives_up_at.get())
+        } else if self.yields < u8::MAX {
+            // With one thread, a nested `block_on` can't sleep. It polls again, and so counts up.
             self.yields += 1;
-            waker.wake_by_ref();
+            park(NEVER)
+        } else {
+            Step::GoOn
         }
-        should_yield
+    }
+
+    fn take(&mut self, step: Step, waker: &Waker) -> Poll<()> {
+        match step {
+            Step::GoOn => return Poll::Ready(()),
+            Step::Yield => {
+                self.yields += 1;
+                waker.wake_by_ref();
+            }
+            Step::Park(block, due, until) => {
+                let mut clone = Some(waker.clone());
+                let mut locked = block.locked.lock();
+                locked.holds.get_or_insert_default().park(&mut clone);
+                block.note_parked();
+                // With no time limit we rely on a release, which must not have come already.
+                let is_released = locked.holds.as_ref().is_some_and(|holds| holds.is_empty());
+                drop(locked);
+                if !block.confirm(due) || (HAS_THREADS && until == NEVER && is_released) {
+                    waker.wake_by_ref();
+                } else if until < NEVER {
+                    // The block's own timer may be unable to turn. This entry just stays until it fires.
+                    Registration::new().arm(background::timer(), || until, waker.clone());
+                }
+            }
+        }
+        Poll::Pending
     }
 }
 
-/// Yields if an enclosing deadline is due, so that a loop that never waits can still be ended.
-///
-/// It reads the clock once for each enclosing block that has a deadline. Under
-/// [`Budget::run`](crate::Budget::run) it also yields if a deadline of the budget has passed, so that
-/// a parent on the same thread gets to expire.
-///
-/// ```
-/// use std::time::Duration;
-///
-/// let busy = tickwheel::timeout(Duration::from_millis(5), async {
-///     loop {
-///         tickwheel::checkpoint().await;
-///     }
-/// });
-/// assert!(futures::executor::block_on(busy).is_err());
-/// ```
-pub fn checkpoint() -> Checkpoint {
-    Checkpoint(GiveWay::default())
-}
-
-/// The future from [`checkpoint`].
-#[derive(Debug)]
-#[must_use = "a checkpoint does nothing unless it is awaited"]
-pub struct Checkpoint(GiveWay);
-
-impl Future for Checkpoint {
-    type Output = ();
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let owed = match yields_owed() {
-            0 => is_any_budget_overdue().into(),
-            owed => owed,
-        };
-        match self.0.should_yield(owed, cx.waker()) {
-            true => Poll::Pending,
-            false => Poll::Ready(()),
-        }
+impl DueBlock<'_> {
+    fn find<'a>(frame: &'a Frame, waker: &Waker) -> Option<DueBlock<'a>> {
+        let due = frame.find_due()?;
+        let locked = frame.share().locked.lock();
+        let holds = locked.holds.as_deref();
+        Some(DueBlock {
+            frame,
+            due,
+            is_held: holds.is_some_and(|holds| !holds.is_empty()),
+            overrun: holds.and_then(|holds| holds.overrun(due.when)),
+            verdicts: holds.map_or(0, |holds| holds.verdicts),
+            has_waker: holds.is_some_and(|holds| holds.is_parked(waker)),
+        })
     }
 }
 
+/// Whether a `run` around the caller has a parent that is due. That may be on this same thread.
 fn is_any_budget_overdue() -> bool {
     stack::with_blocks(|blocks| {
-        let mut budgets = blocks.filter_map(|block| block.state.get()?.budget());
-        budgets.any(|budget| budget.is_overdue())
+        let mut budgets = blocks.filter_map(|frame| frame.block()?.parent_budget());
+        budgets.any(|node| node.elapsed().is_none() && node.overdue_error().is_some())
     })
 }

@@ -5,27 +5,26 @@
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::task::{Poll, Waker};
+use std::task::{Poll, Waker, ready};
 
-use super::respite::Respite;
-use super::stack::{self, Frame};
-use super::state::Due;
-use super::{BlockState, Kind, Window};
-use crate::driver::{self, Patience, Registration, Timer, last_timeout};
-use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError, system};
+use super::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
+use super::state::{BlockState, Kind, Start};
+use super::{shared_poll, stack};
+use crate::driver::forced_yield::is_noop;
+use crate::driver::{self, Registration, Timer, last_timeout};
+use crate::sync::Relaxed;
+use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError};
 
 pub(crate) struct Block {
-    /// The deadline as it was first set. It holds until the block has a `state`.
-    when: u64,
+    /// Its deadline holds until the block has a `state`.
+    start: Start,
     /// `None` on the system clock until the body waits, so a body that is ready needs no timer.
     timer: Option<Timer>,
     /// Unused once the block has a `state`.
     registration: Registration,
     /// Set once something else must reach the block. It is `Some` except while the body is polled.
     state: OnceLock<Option<Arc<BlockState>>>,
-    origin: Origin,
-    patience: Patience,
-    respite: Respite,
+    gate: Gate,
     stage: Stage,
 }
 
@@ -33,7 +32,7 @@ pub(crate) struct Block {
 enum Stage {
     /// It runs on whichever timer is installed, so what it encloses needn't be told of its own.
     OnInstalledTimer,
-    /// It runs, and lends its timer or its state to what it encloses.
+    /// It runs, and lends its timer to what it encloses.
     OnGivenTimer,
     Ended(RescheduleError),
 }
@@ -47,27 +46,31 @@ impl Block {
                 None => Stage::OnInstalledTimer,
                 Some(_) => Stage::OnGivenTimer,
             },
-            when,
+            start: Start { when, origin },
             timer,
             registration: Registration::new(),
             state: OnceLock::new(),
-            origin,
-            patience: Patience::default(),
-            respite: Respite::default(),
+            gate: Gate::new(origin.limit == Limit::NONE),
         }
     }
 
-    /// A block that is on the heap from the start.
+    /// A block that is on the heap from the start. Only one under a budget may have no `timer`.
     #[inline(always)]
-    pub fn shared(timer: Timer, when: u64, origin: Origin, kind: Kind) -> Block {
-        let state = Some(BlockState::new(Some(timer), when, kind)).into();
+    pub fn shared(
+        timer: Option<Timer>,
+        passes_timer: bool,
+        when: u64,
+        origin: Origin,
+        kind: Kind,
+    ) -> Block {
+        let state = BlockState::new(timer, passes_timer, Start { when, origin }, kind);
         let mut block = Block::new(None, when, origin);
-        block.state = state;
+        block.state = Some(state).into();
         block
     }
 
     #[inline]
-    fn state(&self) -> Option<&Arc<BlockState>> {
+    pub fn state(&self) -> Option<&Arc<BlockState>> {
         self.state.get()?.as_ref()
     }
 
@@ -82,56 +85,67 @@ impl Block {
     /// The block's state, which is moved to the heap if it isn't there yet.
     pub fn share(&self) -> Arc<BlockState> {
         let state = self.state.get_or_init(|| {
-            let state = BlockState::new(None, self.when, Kind::Plain);
+            let given = self
+                .timer
+                .clone()
+                .filter(|_| self.stage == Stage::OnGivenTimer);
+            let passes_timer = given.is_some();
+            let state = BlockState::new(given, passes_timer, self.start, Kind::Plain);
             self.hand_over_to(&state);
-            if let Some(how) = self.how_ended() {
-                state.end(how);
-            }
             Some(state)
         });
         let state = state
             .clone()
             .expect("a block lends its state only under `&mut`");
-        // With no handle at the time, the end wasn't announced.
-        match self.how_ended() {
-            Some(RescheduleError::Expired) => state.ending.announce(self.plain_expiry()),
-            Some(RescheduleError::Finished) => state.ending.announce(self.cancellation(&state)),
-            None => {}
+        // If there was no handle when the block ended, its error wasn't kept.
+        if let Some(how) = self.how_ended() {
+            state.stop();
+            if how == RescheduleError::Expired {
+                state.mark_expired();
+                state.close(|| self.plain_expiry());
+            }
+            state.close(|| shared_poll::completion(&state));
         }
         state
     }
 
-    /// Runs `f` inside this block.
+    /// Runs `f` inside this block. `is_poll` is false for the call that makes its body.
     #[inline]
-    pub fn enclose<R>(&mut self, f: impl FnOnce() -> R) -> R {
+    pub fn enclose<R>(&mut self, is_poll: bool, f: impl FnOnce() -> R) -> R {
         struct Lent<'a>(&'a mut Block);
 
         impl Drop for Lent<'_> {
             #[inline]
             fn drop(&mut self) {
-                if !stack::try_pop_lone() {
+                if !stack::try_pop_plain() {
                     self.0.take_back();
                 }
             }
         }
 
         let is_plain = self.stage == Stage::OnInstalledTimer && self.state.get_mut().is_none();
-        if !(is_plain && stack::try_push_lone(self.when)) {
-            self.lend();
+        if !(is_plain && stack::try_push_plain(self.start)) {
+            self.lend(is_poll);
         }
         let _lent = Lent(self);
         f()
     }
 
     #[inline(never)]
-    fn lend(&mut self) {
-        stack::push(|| {
-            let timer = self.timer.take_if(|_| self.stage == Stage::OnGivenTimer);
-            Frame::block(
-                self.when,
-                timer,
-                self.state.get_mut().and_then(Option::take),
-            )
+    fn lend(&mut self, is_poll: bool) {
+        if let Some(holder) = stack::enclosing_shield().filter(|_| is_poll) {
+            let (state, address) = (self.share(), Arc::as_ptr(&holder).addr());
+            let is_new = state.limits_holder.swap(address, Relaxed) != address;
+            if is_new && !matches!(state.kind, Kind::Call(_)) {
+                holder.add_limit(state);
+            }
+        }
+        stack::push_block(self.start, || match self.state.get_mut() {
+            Some(state) => (None, state.take()),
+            None => (
+                self.timer.take_if(|_| self.stage == Stage::OnGivenTimer),
+                None,
+            ),
         });
     }
 
@@ -142,18 +156,15 @@ impl Block {
             if frame.timer.is_some() {
                 self.timer = frame.timer.take();
             }
-            if frame.has_yielded.get() {
-                self.respite.note_forced_yield();
-            }
-            if frame.is_found_due.get() {
-                self.patience.run_out();
+            if frame.is_given_way_to.get() {
+                self.gate.open();
             }
             state = frame.state.take();
         });
         match (state, self.state.get_mut()) {
             (None, _) => {}
             (state, Some(lent)) => *lent = state,
-            // A shield or a budget has shared it just now. Neither can move a deadline.
+            // Something inside has shared it just now. Nothing there can move its deadline.
             (Some(state), None) => {
                 self.hand_over_to(&state);
                 self.state = Some(state).into();
@@ -168,137 +179,77 @@ impl Block {
         state.registration.take_over(&self.registration);
     }
 
-    /// Whether the body is to be polled in this poll of the block.
     #[inline]
-    pub fn admits_body(&mut self) -> bool {
-        self.respite.admits_body()
+    pub fn before_poll(&self) -> BodyPoll {
+        self.gate.before_poll()
     }
 
     /// Ends the block if it is due, and otherwise arms `waker`.
     #[inline]
-    pub fn poll_expiry(&mut self, waker: &Waker) -> Poll<Elapsed> {
+    pub fn poll_expiry(&mut self, body: BodyPoll, waker: &Waker) -> Poll<Elapsed> {
         let awaits_turn = |timer| self.registration.awaits_turn(timer, waker);
-        if self.timer.as_ref().is_some_and(awaits_turn) && self.patience.wait_for_turn() {
+        if self.timer.as_ref().is_some_and(awaits_turn) && self.gate.count_poll() {
             Poll::Pending
-        } else if self.state.get_mut().is_some() {
-            self.poll_shared(waker)
-        } else if self.timer.is_none() && self.begin_to_wait(waker) {
+        } else if let Some(Some(state)) = self.state.get_mut() {
+            let elapsed = ready!(shared_poll::poll(state, &mut self.gate, body, waker));
+            self.stage = Stage::Ended(state.how_ended().unwrap_or(RescheduleError::Finished));
+            Poll::Ready(elapsed)
+        } else if self.gate.is_new() && self.take_over_last_timeout(waker) {
             Poll::Pending
         } else {
-            self.poll_plain(waker)
+            self.poll_plain(body, waker)
         }
     }
 
-    /// The first wait of a block that has no timer yet. Returns false if it is due.
+    /// Begins to wait with the place in a wheel that this thread's last timeout left, if that will do.
     #[inline(never)]
-    fn begin_to_wait(&mut self, waker: &Waker) -> bool {
-        if system::has_come(self.when) {
-            return false;
-        }
-        let timer = last_timeout::wait_on_installed(&self.registration, self.when, waker);
-        (self.timer, self.patience) = (Some(timer), Patience::BEGUN);
-        self.respite = Respite::WAITING;
-        true
-    }
-
-    #[inline(never)]
-    fn poll_plain(&mut self, waker: &Waker) -> Poll<Elapsed> {
-        match &mut self.timer {
-            Some(timer) if !self.patience.is_due(Some(timer), self.when) => {
-                last_timeout::wait(timer, &self.registration, self.when, waker);
-                self.respite.wait(timer, waker);
-                Poll::Pending
+    fn take_over_last_timeout(&mut self, waker: &Waker) -> bool {
+        let (registration, when) = (&self.registration, self.start.when);
+        let is_armed = match &mut self.timer {
+            _ if is_noop(waker) || self.start.origin.limit.nanos == 0 => false,
+            Some(timer) => last_timeout::take_over_on(timer, registration, when, waker),
+            None => {
+                let taken = last_timeout::take_over_on_installed(registration, when, waker);
+                let is_armed = taken.is_ok();
+                self.timer = taken.map_or_else(|unarmed| unarmed, Some);
+                is_armed
             }
-            _ => self.expire(waker),
+        };
+        if is_armed {
+            self.gate = Gate::WAITING;
         }
+        is_armed
     }
 
-    #[cold]
-    fn expire(&mut self, waker: &Waker) -> Poll<Elapsed> {
-        let timer = self.timer.as_ref();
-        let yields = |timer| (self.registration).yield_if_woken_early(timer, self.when, waker);
-        if timer.is_some_and(yields) || self.respite.puts_off(timer, waker) {
+    #[inline(never)]
+    fn poll_plain(&mut self, body: BodyPoll, waker: &Waker) -> Poll<Elapsed> {
+        let Start { when, origin } = self.start;
+        let timer = &*self.timer.get_or_insert_with(driver::choose_late);
+        let proof = Proof::for_limit(origin.limit);
+        let question = Question {
+            timer,
+            when,
+            proof,
+            waker,
+        };
+        if let Err(WakeAt(tick)) = self.gate.poll_passed(question) {
+            self.registration.wait(timer, || tick, waker);
             return Poll::Pending;
         }
-        self.stage = Stage::Ended(RescheduleError::Expired);
-        if let Some(timer) = timer {
-            self.registration.cancel(timer);
+        if self.gate.should_yield(question, body, false) {
+            return Poll::Pending;
         }
+        ready!(self.gate.begin_to_end().poll_before_end(waker));
+        ready!(self.gate.poll_report(timer, waker));
+        self.stage = Stage::Ended(RescheduleError::Expired);
+        self.registration.cancel(timer);
         let elapsed = self.plain_expiry();
-        elapsed.trace(|| Timer::now_on(timer));
+        elapsed.trace(|| Timer::now_on(self.timer.as_ref()));
         Poll::Ready(elapsed)
     }
 
-    #[inline(never)]
-    fn poll_shared(&mut self, waker: &Waker) -> Poll<Elapsed> {
-        loop {
-            let Some(Some(state)) = self.state.get_mut() else {
-                unreachable!("a block has its state back before it waits");
-            };
-            // A block that has been giving way wakes itself in any case, so it needn't be armed.
-            let due = match self.respite.is_giving_way() {
-                true => state.due_by_clock(),
-                false => state.poll_due(&mut self.patience, waker),
-            };
-            let Some(due) = due else {
-                self.respite.wait(state.timer(), waker);
-                return Poll::Pending;
-            };
-            if let Some(poll) = self.try_expire_shared(due, waker) {
-                return poll;
-            }
-        }
-    }
-
-    /// `None` if what was due has been moved meanwhile.
-    #[cold]
-    fn try_expire_shared(&mut self, due: Due, waker: &Waker) -> Option<Poll<Elapsed>> {
-        let state = self.state.get()?.as_ref()?;
-        if state.defer_to_shields(due, waker) || self.respite.puts_off(Some(state.timer()), waker) {
-            return Some(Poll::Pending);
-        }
-        if !state.try_expire(due) {
-            return None;
-        }
-        self.stage = Stage::Ended(RescheduleError::Expired);
-        let elapsed = self.shared_expiry(state, due);
-        state.ending.announce(elapsed.clone());
-        state.disarm();
-        // Last, as a subscriber may panic. A budget's end is traced by the block that caused it.
-        if due != Due::Budget {
-            elapsed.trace(|| state.timer().now());
-        }
-        Some(Poll::Ready(elapsed))
-    }
-
     fn plain_expiry(&self) -> Elapsed {
-        Elapsed::new(self.when, ElapsedKind::Deadline, self.origin)
-    }
-
-    fn shared_expiry(&self, state: &BlockState, due: Due) -> Elapsed {
-        let window = state.window().map(Window::limit);
-        let (when, kind, limit) = match (due, window) {
-            (Due::Budget, _) => {
-                let elapsed = state.budget().and_then(|budget| budget.elapsed());
-                return elapsed.expect("a child is due once its budget has ended");
-            }
-            (Due::Window(end), _) => (end, ElapsedKind::Idle, window),
-            (Due::Deadline(when), _) => {
-                let kind = window.map_or(ElapsedKind::Deadline, |_| ElapsedKind::Total);
-                (when, kind, (when == self.when).then_some(self.origin.limit))
-            }
-        };
-        let origin = self.origin.with_limit(limit.unwrap_or(Limit::NONE));
-        Elapsed::new(when, kind, origin)
-    }
-
-    fn cancellation(&self, state: &BlockState) -> Elapsed {
-        let origin = self.origin.with_limit(Limit::NONE);
-        Elapsed::new(
-            state.timer().now().as_nanos(),
-            ElapsedKind::Cancelled,
-            origin,
-        )
+        Elapsed::new(self.start.when, ElapsedKind::Deadline, self.start.origin)
     }
 
     /// Ends a block whose body has completed, or is about to be dropped.
@@ -308,21 +259,8 @@ impl Block {
         match self.state.get_mut() {
             None if self.timer.is_none() => {}
             None => last_timeout::keep_or_cancel(&mut self.timer, &self.registration),
-            Some(_) => self.finish_shared(),
+            Some(state) => state.iter().for_each(shared_poll::finish),
         }
-    }
-
-    #[inline(never)]
-    fn finish_shared(&self) {
-        let Some(state) = self.state() else {
-            return;
-        };
-        state.end(RescheduleError::Finished);
-        // With no handle left there can be no budget, and the clock needn't be read.
-        if Arc::strong_count(state) > 1 {
-            state.ending.announce(self.cancellation(state));
-        }
-        state.disarm();
     }
 }
 
@@ -337,9 +275,9 @@ impl Drop for Block {
 
 impl fmt::Debug for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let when = (self.state()).map_or(Instant::finite(self.when), |state| state.when());
+        let first = Instant::finite(self.start.when);
         f.debug_struct("Deadline")
-            .field("when", &when)
+            .field("when", &self.state().map_or(first, |state| state.when()))
             .field("ended", &self.how_ended())
             .finish()
     }

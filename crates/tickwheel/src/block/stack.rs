@@ -3,115 +3,131 @@
 //! A block lends a [`Frame`] to the stack for the length of each poll, and takes it back afterwards,
 //! also on a panic. So nothing leaks to a sibling, and a plain timeout allocates nothing.
 //!
-//! The usual block is enclosed by nothing, names no timer, and is never looked at from inside. Its
-//! frame is just its deadline, so that is all it writes. The frame is spelled out if anything looks.
+//! The usual block is *plain*: it names no timer, and has no state on the heap. It writes only its
+//! deadline and origin, to a small array. Frames are made from those if anything inside looks.
 
+use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::{BlockState, Kind};
+use super::budget_tree::{BudgetNode, Source};
+use super::holds::Holder;
+use super::state::{BlockState, Due, Kind, Start};
 use crate::driver::{self, Timer};
-use crate::sync::per_thread;
-use crate::time::{Instant, NEVER, system};
+use crate::sync::{Relaxed, per_thread};
+use crate::time::{NEVER, system};
 
-pub(crate) struct Frame {
+pub(super) struct Frame {
     role: Role,
-    /// A block's deadline, until it has a `state`.
-    when: u64,
-    /// `None` for a block on the system clock that has yet to choose one, or that has a `state`.
-    pub(super) timer: Option<Timer>,
-    pub(super) state: OnceCell<Arc<BlockState>>,
-    /// Something inside found the block due by the clock.
-    pub(super) is_found_due: Cell<bool>,
-    /// Something inside yielded only to let other tasks run.
-    pub(super) has_yielded: Cell<bool>,
+    /// The timer that it makes current, unless it has a `state`.
+    pub timer: Option<Timer>,
+    pub state: OnceCell<Arc<BlockState>>,
+    /// Something inside has stopped for this block, which is due by the clock.
+    pub is_given_way_to: Cell<bool>,
+    /// When, by the system clock, to conclude that this poll of the block will never return.
+    pub gives_up_at: Cell<u64>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 enum Role {
-    Block,
+    Block(Start),
     /// Only makes its timer the current one.
     Timer,
     /// Hides the blocks below it, but not their timer.
     Barrier,
+    /// A barrier, with the holder that the blocks directly above it are the limits of.
+    Shield(Arc<Holder>),
 }
 
 impl Frame {
     #[inline]
-    fn new(role: Role, when: u64, timer: Option<Timer>, state: Option<Arc<BlockState>>) -> Frame {
+    fn new(role: Role, timer: Option<Timer>, state: Option<Arc<BlockState>>) -> Frame {
         Frame {
             role,
-            when,
             timer,
             state: state.map_or_else(OnceCell::new, OnceCell::from),
-            is_found_due: Cell::new(false),
-            has_yielded: Cell::new(false),
+            is_given_way_to: Cell::new(false),
+            gives_up_at: Cell::new(NEVER),
         }
     }
 
     #[inline]
-    pub(super) fn block(when: u64, timer: Option<Timer>, state: Option<Arc<BlockState>>) -> Frame {
-        Frame::new(Role::Block, when, timer, state)
-    }
-
-    /// Whether its timer is the current one for what it encloses.
-    #[inline]
-    fn passes_timer(&self) -> bool {
-        self.role != Role::Barrier && self.state.get().is_none_or(|state| state.passes_timer())
-    }
-
-    #[inline]
-    fn timer(&self) -> Option<&Timer> {
+    fn passed_timer(&self) -> Option<&Timer> {
         match self.state.get() {
-            Some(state) => state.chosen_timer(),
+            Some(state) => state.passes_timer.then(|| state.timer()),
             None => self.timer.as_ref(),
         }
     }
 
-    /// The block's state, which is moved to the heap if it isn't there yet.
-    pub(super) fn share(&self) -> &Arc<BlockState> {
-        let new = || BlockState::new(self.timer.clone(), self.when, Kind::Plain);
-        self.state.get_or_init(new)
+    /// The state of the block or of its grace, if it has one.
+    pub fn block(&self) -> Option<&Arc<BlockState>> {
+        let state = self.state.get()?;
+        Some(state.running_grace().unwrap_or(state))
     }
 
-    /// Whether the block is due by the clock. If so it is told, and expires without a turn.
-    pub(super) fn find_due(&self) -> bool {
-        let is_due = match (self.state.get(), &self.timer) {
-            (Some(state), _) => state.due_by_clock().is_some(),
-            (None, Some(timer)) => timer.engine().has_come(self.when),
-            (None, None) => system::has_come(self.when),
+    /// [`block`](Self::block), moved to the heap if it isn't there yet.
+    pub fn share(&self) -> &Arc<BlockState> {
+        let Role::Block(start) = self.role else {
+            unreachable!("only a block's frame is shared");
         };
-        self.is_found_due.set(self.is_found_due.get() || is_due);
-        is_due
+        let new = || BlockState::new(self.timer.clone(), self.timer.is_some(), start, Kind::Plain);
+        let state = self.state.get_or_init(new);
+        state.running_grace().unwrap_or(state)
     }
 
-    /// The block's deadline, on the clock of `timer`. `None` stands for the system clock.
-    fn deadline_on(&self, timer: Option<&Timer>) -> Option<Instant> {
-        match self.state.get() {
-            Some(state) => state.deadline_on(timer),
-            None => Timer::translate(Instant::finite(self.when)?, self.timer.as_ref(), timer),
+    /// Whether the block is due by the clock. If so, it has a state.
+    pub fn find_due(&self) -> Option<Due> {
+        if let (None, Role::Block(Start { when, .. })) = (self.state.get(), &self.role) {
+            let now = || self.timer.as_ref().map_or_else(system::now, Timer::now);
+            if *when >= NEVER || *when > now().as_nanos() {
+                return None;
+            }
+        }
+        self.share().apply_touch();
+        self.share().due_by_clock()
+    }
+
+    /// Lets the block end without waiting at its gate.
+    pub fn give_way(&self, due: Due) {
+        self.share().gated.store(due.when, Relaxed);
+        self.is_given_way_to.set(true);
+    }
+
+    fn deadline_on(&self, timer: Option<&Timer>) -> u64 {
+        match (self.block(), &self.role) {
+            (Some(state), _) => state.deadline_on(timer),
+            (None, Role::Block(start)) => Timer::translate(start.when, self.timer.as_ref(), timer),
+            (None, _) => NEVER,
         }
     }
 }
 
 /// It has no destructor, so that it still works in those of other thread-locals.
 struct Stack {
-    /// [`EMPTY`], [`IN_FRAMES`], or the deadline of a lone block that isn't in `frames`.
-    summary: Cell<u64>,
+    /// The plain blocks that are above all the frames.
+    plain: [Cell<Option<Start>>; 4],
+    /// How many there are, or [`UNDER_SHIELD`].
+    plain_count: Cell<usize>,
     frames: ManuallyDrop<RefCell<Vec<Frame>>>,
+    /// How many frames make a timer current.
+    timer_count: Cell<usize>,
+    /// How many frames are shields.
+    shield_count: Cell<usize>,
     is_exiting: Cell<bool>,
 }
 
-const EMPTY: u64 = u64::MAX;
-const IN_FRAMES: u64 = u64::MAX - 1;
+/// There are no plain blocks and no room for any, since the next block is a shield's limit.
+const UNDER_SHIELD: usize = usize::MAX;
 
 per_thread!(static STACK: Stack = Stack {
-    summary: Cell::new(EMPTY),
+    plain: [const { Cell::new(None) }; 4],
+    plain_count: Cell::new(0),
     frames: ManuallyDrop::new(RefCell::new(Vec::new())),
+    timer_count: Cell::new(0),
+    shield_count: Cell::new(0),
     is_exiting: Cell::new(false),
 });
-per_thread!(static JANITOR: Janitor = Janitor);
+per_thread!(static FREE_AT_EXIT: FreeAtExit = FreeAtExit);
 
 /// It is `try_with` because `with` isn't inlined, which would double the cost of a poll.
 #[inline]
@@ -120,9 +136,9 @@ fn with_stack<R>(f: impl FnOnce(&Stack) -> R) -> R {
 }
 
 /// Frees the stack when the thread exits. After that, each last `pop` does.
-struct Janitor;
+struct FreeAtExit;
 
-impl Drop for Janitor {
+impl Drop for FreeAtExit {
     fn drop(&mut self) {
         let _ = STACK.try_with(|stack| {
             stack.is_exiting.set(true);
@@ -140,57 +156,113 @@ impl Stack {
             grow(&mut frames);
         }
         frames.push(frame());
-        self.summary.set(IN_FRAMES);
+        self.count(&frames, frames.len(), 1);
     }
 
-    /// With every frame in `frames`.
+    /// Brings the counts up to date, when the last of `frames` comes or goes and `depth` will remain.
+    #[inline(always)]
+    fn count(&self, frames: &[Frame], depth: usize, change: isize) {
+        let add_to = |count: &Cell<usize>| count.set(count.get().wrapping_add_signed(change));
+        let top = &frames[frames.len() - 1];
+        if top.timer.is_some() || top.state.get().is_some_and(|state| state.passes_timer) {
+            add_to(&self.timer_count);
+        }
+        if let Role::Shield(_) = top.role {
+            add_to(&self.shield_count);
+        }
+        let is_under_shield = self.shield_count.get() > 0 && shield_of(&frames[..depth]).is_some();
+        self.plain_count
+            .set(if is_under_shield { UNDER_SHIELD } else { 0 });
+    }
+
+    /// With a frame for every block.
     #[inline]
-    fn spelled_out(&self) -> &Stack {
-        if self.summary.get() < IN_FRAMES {
-            self.spell_out();
+    fn framed(&self) -> &Stack {
+        if (1..UNDER_SHIELD).contains(&self.plain_count.get()) {
+            self.make_frames();
         }
         self
     }
 
     #[inline(never)]
-    fn spell_out(&self) {
-        self.push(|| Frame::block(self.summary.get(), None, None));
+    fn make_frames(&self) {
+        let plain = &self.plain[..self.plain_count.get()];
+        for start in plain.iter().filter_map(Cell::get) {
+            self.push(|| Frame::new(Role::Block(start), None, None));
+        }
     }
 }
 
 #[cold]
 fn grow(frames: &mut Vec<Frame>) {
-    let _ = JANITOR.try_with(|_| ());
+    let _ = FREE_AT_EXIT.try_with(|_| ());
     frames.reserve(1);
 }
 
-/// Puts a frame on the stack. [`pop`] must follow, also on a panic.
-#[inline]
-pub(super) fn push(frame: impl FnOnce() -> Frame) {
-    with_stack(|stack| stack.spelled_out().push(frame));
+/// The innermost shield's holder, unless a block that is its limit already comes after it.
+fn shield_of(frames: &[Frame]) -> Option<&Arc<Holder>> {
+    let is_call = |frame: &Frame| {
+        frame
+            .state
+            .get()
+            .is_some_and(|it| matches!(it.kind, Kind::Call(_)))
+    };
+    for frame in frames.iter().rev() {
+        match &frame.role {
+            Role::Shield(holder) => return Some(holder),
+            Role::Block(_) if !is_call(frame) => return None,
+            _ => {}
+        }
+    }
+    None
 }
 
-/// [`push`] for a block with this deadline and no timer, if the stack is empty.
+/// The holder of the shield that the caller is directly in, if any.
 #[inline]
-pub(super) fn try_push_lone(when: u64) -> bool {
+pub(super) fn enclosing_shield() -> Option<Arc<Holder>> {
     with_stack(|stack| {
-        let is_empty = stack.summary.get() == EMPTY;
-        if is_empty {
-            stack.summary.set(when);
-        }
-        is_empty
+        let is_under_shield = stack.plain_count.get() == UNDER_SHIELD;
+        is_under_shield.then(|| shield_of(&stack.frames.borrow()).cloned())?
     })
 }
 
-/// [`pop`] for a lone block, unless its frame has been spelled out.
+/// Puts a block's frame on the stack. [`pop`] must follow, also on a panic.
 #[inline]
-pub(super) fn try_pop_lone() -> bool {
+pub(super) fn push_block(
+    start: Start,
+    lend: impl FnOnce() -> (Option<Timer>, Option<Arc<BlockState>>),
+) {
+    let frame = || {
+        let (timer, state) = lend();
+        Frame::new(Role::Block(start), timer, state)
+    };
+    with_stack(|stack| stack.framed().push(frame));
+}
+
+/// [`push_block`] for a plain one, if there is room.
+#[inline]
+pub(super) fn try_push_plain(start: Start) -> bool {
     with_stack(|stack| {
-        let is_lone = stack.summary.get() != IN_FRAMES;
-        if is_lone {
-            stack.summary.set(EMPTY);
+        let count = stack.plain_count.get();
+        let Some(place) = stack.plain.get(count) else {
+            return false;
+        };
+        place.set(Some(start));
+        stack.plain_count.set(count + 1);
+        true
+    })
+}
+
+/// [`pop`] for a plain block, unless a frame has been made for it.
+#[inline]
+pub(super) fn try_pop_plain() -> bool {
+    with_stack(|stack| {
+        let top = stack.plain_count.get().wrapping_sub(1);
+        let is_plain = top < stack.plain.len();
+        if is_plain {
+            stack.plain_count.set(top);
         }
-        is_lone
+        is_plain
     })
 }
 
@@ -199,14 +271,12 @@ pub(super) fn try_pop_lone() -> bool {
 pub(super) fn pop(take_back: impl FnOnce(&mut Frame)) {
     with_stack(|stack| {
         let mut frames = stack.frames.borrow_mut();
-        take_back(frames.last_mut().expect("each pop follows its push"));
         let depth = frames.len() - 1;
+        stack.count(&frames, depth, -1);
+        take_back(&mut frames[depth]);
         frames.truncate(depth);
-        if depth == 0 {
-            stack.summary.set(EMPTY);
-            if stack.is_exiting.get() {
-                frames.shrink_to_fit();
-            }
+        if depth == 0 && stack.is_exiting.get() {
+            frames.shrink_to_fit();
         }
     });
 }
@@ -222,7 +292,7 @@ fn within<R>(role: Role, timer: &mut Option<Timer>, f: impl FnOnce() -> R) -> R 
         }
     }
 
-    push(|| Frame::new(role, NEVER, timer.take(), None));
+    with_stack(|stack| stack.framed().push(|| Frame::new(role, timer.take(), None)));
     let _lent = Lent(timer);
     f()
 }
@@ -232,60 +302,121 @@ pub(crate) fn on_timer<R>(timer: &mut Option<Timer>, f: impl FnOnce() -> R) -> R
     within(Role::Timer, timer, f)
 }
 
-/// Runs `f` where it sees no enclosing block.
-pub(super) fn behind_barrier<R>(f: impl FnOnce() -> R) -> R {
-    within(Role::Barrier, &mut None, f)
-}
-
-#[inline]
-fn with_frames<R>(f: impl FnOnce(&[Frame]) -> R) -> R {
-    with_stack(|stack| f(&stack.spelled_out().frames.borrow()))
+/// Runs `f` where it sees no enclosing block. The blocks that it polls become the holder's limits.
+pub(crate) fn behind_barrier<R>(holder: Option<Arc<Holder>>, f: impl FnOnce() -> R) -> R {
+    within(holder.map_or(Role::Barrier, Role::Shield), &mut None, f)
 }
 
 /// Calls `f` with the blocks that can be seen from the top of the stack, innermost first.
+///
+/// `f` must not wake, clone or drop a waker, whose code might use the stack.
 pub(super) fn with_blocks<R>(f: impl FnOnce(&mut dyn Iterator<Item = &Frame>) -> R) -> R {
-    with_frames(|frames| {
-        let visible = (frames.iter().rev()).take_while(|frame| frame.role != Role::Barrier);
-        f(&mut visible.filter(|frame| frame.role == Role::Block))
+    with_stack(|stack| {
+        let (frames, mut is_hidden) = (stack.framed().frames.borrow(), false);
+        let visible = frames.iter().rev().take_while(|frame| {
+            let is_grace = frame
+                .block()
+                .is_some_and(|it| matches!(it.kind, Kind::Grace(_)));
+            let is_barrier = matches!(frame.role, Role::Barrier | Role::Shield(_));
+            !std::mem::replace(&mut is_hidden, is_grace) && !is_barrier
+        });
+        f(&mut visible.filter(|frame| matches!(frame.role, Role::Block(_))))
     })
 }
 
-/// Calls `f` with the current timer, or with `None` if that is on the system clock and would have to
-/// be looked up.
+/// The states of the blocks that can be seen, innermost first.
+pub(super) fn share_blocks() -> Vec<Arc<BlockState>> {
+    with_blocks(|blocks| blocks.map(|frame| frame.share().clone()).collect())
+}
+
+/// The node that stands for all the blocks that can be seen; `None` if there are none.
+pub(crate) fn budget() -> Option<Arc<BudgetNode>> {
+    // One block, the usual case, needs no list.
+    let (innermost, outer) = with_blocks(|blocks| {
+        let mut states = blocks.map(|frame| frame.share().clone());
+        (states.next(), states.collect::<Vec<_>>())
+    });
+    let nodes = outer
+        .iter()
+        .rev()
+        .chain(&innermost)
+        .filter_map(BlockState::budget);
+    let node =
+        nodes.reduce(|outer, inner| BudgetNode::under([Some(outer), Some(inner)], timer()))?;
+    if Timer::clock_of(Some(&node.timer)) == with_timer(Timer::clock_of) {
+        return Some(node);
+    }
+    Some(BudgetNode::under([Some(node), None], timer()))
+}
+
+/// The earliest deadline of the blocks that can be seen, on the current timer's clock.
+pub(crate) fn deadline() -> u64 {
+    if with_blocks(|blocks| blocks.next().is_none()) {
+        return NEVER;
+    }
+    let timer = timer_to_pass();
+    with_blocks(|blocks| {
+        blocks
+            .map(|it| it.deadline_on(timer.as_ref()))
+            .fold(NEVER, u64::min)
+    })
+}
+
+/// Whether the current timer is an installed one on the system clock. This is inlined into every timeout.
+#[inline]
+fn is_timer_plain() -> bool {
+    with_stack(|stack| stack.timer_count.get() == 0) && driver::all_on_system_clock()
+}
+
+/// Calls `f` with the current timer, and with whether a block that takes it must pass it inward.
+#[inline(never)]
+fn find_timer<R>(f: impl FnOnce(Cow<'_, Timer>, bool) -> R) -> R {
+    let from_a_frame = with_stack(|stack| {
+        let frames = stack.frames.borrow();
+        match frames.iter().rev().find_map(Frame::passed_timer) {
+            Some(timer) => Ok(f(Cow::Borrowed(timer), true)),
+            None => Err(f),
+        }
+    });
+    from_a_frame.unwrap_or_else(|f| {
+        let installed = driver::installed();
+        let must_pass = !installed.engine().is_on_system_clock();
+        f(installed, must_pass)
+    })
+}
+
+/// Calls `f` with the current timer, or with `None` if that is on the system clock and would have to be
+/// looked up.
 #[inline]
 pub(crate) fn with_timer<R>(f: impl FnOnce(Option<&Timer>) -> R) -> R {
-    // This much is inlined into every timeout.
-    if with_stack(|stack| stack.summary.get() != IN_FRAMES) && driver::all_on_system_clock() {
+    if is_timer_plain() {
         return f(None);
     }
-    with_timer_searched(f)
+    find_timer(|timer, _| f(Some(&timer)))
 }
 
-#[inline(never)]
-fn with_timer_searched<R>(f: impl FnOnce(Option<&Timer>) -> R) -> R {
-    let from_a_frame =
-        with_frames(
-            |frames| match frames.iter().rfind(|frame| frame.passes_timer()) {
-                Some(frame) => Ok(f(frame.timer())),
-                None => Err(f),
-            },
-        );
-    from_a_frame.unwrap_or_else(|f| match driver::all_on_system_clock() {
-        true => f(None),
-        false => f(Some(&driver::installed())),
-    })
-}
-
-/// The current timer on this thread's shard, or `None` as for [`with_timer`].
+/// The current timer on this thread's shard, if a block that takes it must pass it inward.
 #[inline]
-pub(crate) fn timer_if_known() -> Option<Timer> {
-    with_timer(|timer| timer.map(Timer::local))
+pub(crate) fn timer_to_pass() -> Option<Timer> {
+    if is_timer_plain() {
+        return None;
+    }
+    find_timer(|timer, must_pass| must_pass.then(|| Timer::localize(timer)))
+}
+
+/// The current timer on this thread's shard, and whether a block that takes it must pass it inward.
+#[inline]
+pub(crate) fn timer_for_scope() -> (Timer, bool) {
+    if is_timer_plain() {
+        return (driver::choose_late(), false);
+    }
+    find_timer(|timer, must_pass| (Timer::localize(timer), must_pass))
 }
 
 /// The current timer, on this thread's shard.
 #[inline]
 pub(crate) fn timer() -> Timer {
-    timer_if_known().unwrap_or_else(driver::choose_late)
+    timer_for_scope().0
 }
 
 /// Whether this thread is in the middle of polling that block.
@@ -296,31 +427,4 @@ pub(crate) fn is_inside(block: &Arc<BlockState>) -> bool {
         let mut states = frames.iter().rev().filter_map(|frame| frame.state.get());
         states.any(|state| Arc::ptr_eq(state, block))
     })
-}
-
-/// Tells every block on the stack, hidden or not, that its body's `Pending` is no wait.
-pub(super) fn note_yield() {
-    with_frames(|frames| frames.iter().for_each(|frame| frame.has_yielded.set(true)));
-}
-
-/// The earliest deadline of the blocks that enclose the caller, on the current timer's clock.
-///
-/// It is a snapshot: it doesn't follow a later reschedule. It leaves out idle windows, and blocks
-/// hidden by [`shield`](crate::shield) or [`detach`](crate::detach). To put a spawned task under the
-/// same blocks, use [`budget`](crate::budget).
-///
-/// ```
-/// use std::time::Duration;
-/// use tickwheel::{current_deadline, now, timeout};
-///
-/// # tickwheel::ManualClock::new().block_on(async {
-/// assert_eq!(current_deadline(), None);
-/// let stage = timeout(Duration::from_secs(9), async { current_deadline() });
-/// let seen = timeout(Duration::from_secs(2), stage).await;
-/// assert_eq!(seen, Ok(Ok(Some(now() + Duration::from_secs(2)))));
-/// # });
-/// ```
-pub fn current_deadline() -> Option<Instant> {
-    with_blocks(|blocks| blocks.next().map(drop))?;
-    with_timer(|timer| with_blocks(|blocks| blocks.filter_map(|b| b.deadline_on(timer)).min()))
 }

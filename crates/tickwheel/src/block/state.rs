@@ -7,76 +7,164 @@
 //! |---|---|---|
 //! | A tick, or `NEVER` | The block runs, with that deadline or none | A handle, or the block as it ends |
 //! | `SUSPENDED` | It runs, and a guard has its deadline | The same |
-//! | `EXPIRED`, `FINISHED` | It has ended, and `last` has its deadline | No one |
+//! | `EXPIRED`, `FINISHED` | It has ended or is in its grace, and `last` has its deadline | The block |
 //!
 //! Every change is a compare-and-swap. Say the block reads 10, finds that due, and a handle then
 //! moves it to 20. The block's swap of 10 for `EXPIRED` fails, and it reads again. Had its swap come
 //! first, the handle's would fail, and the handle would report the expiry.
+//!
+//! All that is rarer than a move is under one lock. A mover takes it only if `any_parked` is set. So
+//! whoever parks a waker sets that, and then [confirms](BlockState::confirm) the deadline. If the move
+//! came first, that fails and the parker wakes itself; if it came second, the mover sees the flag.
+//! A block may take the lock of one inside it while it holds its own, and never the reverse.
 
-use std::sync::{Arc, OnceLock};
-use std::task::Waker;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::atomic as plain;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
-use super::deadline::Suspensions;
-use super::ending::Ending;
-use super::shields::Shields;
-use super::{Budget, BudgetWait, Window, stack};
-use crate::driver::{Patience, Registration, Timer, background};
+use slab::Slab;
+
+use super::budget_tree::{BudgetNode, BudgetWait, Source};
+use super::holds::{self, Holds, Moment};
+use super::overdue_watch::Occasion;
+use super::window::Window;
+use crate::driver::{self, Registration, Timer, background, wake_all};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
-use crate::time::{Instant, Limit, NEVER, RescheduleError};
+use crate::time::{Elapsed, ElapsedKind, Instant, Limit, NEVER, Origin, RescheduleError, ticks};
 
-pub(super) const SUSPENDED: u64 = NEVER + 1;
+const SUSPENDED: u64 = NEVER + 1;
 const EXPIRED: u64 = NEVER + 2;
 const FINISHED: u64 = NEVER + 3;
 
+/// The tick of an end that is no deadline, and so waits for no clock.
+pub(crate) const AT_ONCE: u64 = 0;
+
 pub(crate) struct BlockState {
-    pub(super) when: AtomicU64,
+    when: AtomicU64,
+    /// The earliest cancellation, or `NEVER`. It is written under the lock.
+    cancelled_at: AtomicU64,
+    /// The deadline that the block had when it ended.
+    last: AtomicU64,
+    pub(super) start: Start,
     timer: Option<Timer>,
     /// In place of `timer`, for a block that had yet to choose one. What shares a block from inside
     /// may be in a nested runtime, so it leaves the choice to the block.
     late_timer: OnceLock<Timer>,
+    /// Whether `timer` is the current one inside the block.
+    pub(super) passes_timer: bool,
     pub(super) registration: Registration,
-    /// True if a handle has found the deadline past, until the block's next poll.
-    is_moved_into_past: AtomicBool,
-    /// The deadline that the block had when it ended.
-    last: AtomicU64,
     pub(super) kind: Kind,
-    pub(super) shields: Shields,
-    pub(super) suspensions: Mutex<Suspensions>,
-    pub(super) ending: Ending,
+    /// A block of kind `Grace` that has taken this one's place: its own, or that of one around it.
+    pub(super) grace: OnceLock<Arc<BlockState>>,
+    /// The deadline that the block's gate was last asked about. Only the block's poll uses it.
+    pub(super) gated: plain::AtomicU64,
+    /// The address of the holder that has this block as a limit. Only the block's poll uses it.
+    pub(super) limits_holder: plain::AtomicUsize,
+    /// See [`Timeout::by_the_clock`](crate::Timeout::by_the_clock).
+    pub goes_by_clock: plain::AtomicBool,
+    any_parked: AtomicBool,
+    pub(super) locked: Mutex<Locked>,
 }
 
-/// What can end a block, beside its deadline.
+// Every change is one atomic step, or is made under a lock where nothing can panic.
+impl UnwindSafe for BlockState {}
+impl RefUnwindSafe for BlockState {}
+
+/// A block's first deadline, and the call that set it.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    pub when: u64,
+    pub origin: Origin,
+}
+
 pub(crate) enum Kind {
     Plain,
     /// An idle scope, whose deadline is its total.
     Idle(Window),
-    /// A [`Budget::run`], which has no deadline of its own.
+    /// A `Budget::run`, which is due once its budget has ended.
     Child(BudgetWait),
+    /// A `Budget::enter`, which is never due.
+    Entered(Option<Arc<BudgetNode>>),
+    /// A `with_grace` that asks for this long. It is due once a block around it has cancelled it.
+    Call(Limit),
+    /// The time for clean-up after a block has ended for this reason. It hides that block and those
+    /// around it.
+    Grace(Box<(Elapsed, Cause)>),
 }
 
-/// What has come, as it was read.
+#[derive(Default)]
+pub(super) struct Locked {
+    pub holds: Option<Box<Holds>>,
+    pub calls: Option<Box<Calls>>,
+    cancellation: Option<Box<Elapsed>>,
+    budget: Option<Arc<BudgetNode>>,
+    /// The error of the block's budgets, once they have ended for good.
+    budget_end: Option<Box<Elapsed>>,
+    suspensions: Option<Box<Suspensions>>,
+}
+
+/// A block's links to calls of `with_grace`.
+#[derive(Default)]
+pub(super) struct Calls {
+    /// The calls that wait inside it, and in no other such call.
+    pub waiting: Slab<Arc<BlockState>>,
+    /// For a call: the blocks that it waits in, innermost first, and its key in each.
+    pub waits_in: Vec<(Weak<BlockState>, usize)>,
+    /// For a call that has been cancelled: when the calls inside it must have cleaned up.
+    pub inner_grace_end: Option<u64>,
+    /// For a grace: its holds on the blocks around it, which are released by being dropped.
+    pub grace_holds: Option<Box<dyn Send>>,
+}
+
+/// The guards that took away one and the same deadline.
+#[derive(Default)]
+struct Suspensions {
+    round: u64,
+    guards: usize,
+    left: Option<Duration>,
+}
+
+/// The earliest thing that can end a block, as it was read.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Due {
-    Deadline(u64),
-    Window(u64),
+pub(super) struct Due {
+    pub when: u64,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    Deadline,
+    Window,
+    Cancellation,
     Budget,
 }
 
 impl BlockState {
-    /// With no `timer`, the block must [set one](Self::set_timer) before it waits or gives a handle.
+    /// With no `timer` or budget, the block must [set one](Self::set_timer) before it waits.
     #[inline]
-    pub fn new(timer: Option<Timer>, when: u64, kind: Kind) -> Arc<BlockState> {
+    pub(super) fn new(
+        timer: Option<Timer>,
+        passes_timer: bool,
+        start: Start,
+        kind: Kind,
+    ) -> Arc<Self> {
         Arc::new(BlockState {
-            when: AtomicU64::new(when),
+            when: AtomicU64::new(start.when),
+            cancelled_at: AtomicU64::new(NEVER),
+            last: AtomicU64::new(NEVER),
+            start,
             timer,
             late_timer: OnceLock::new(),
+            passes_timer,
             registration: Registration::new(),
-            is_moved_into_past: AtomicBool::new(false),
-            last: AtomicU64::new(NEVER),
             kind,
-            shields: Shields::new(),
-            suspensions: Mutex::new(Suspensions::default()),
-            ending: Ending::new(),
+            grace: OnceLock::new(),
+            gated: start.when.into(),
+            limits_holder: 0.into(),
+            goes_by_clock: false.into(),
+            any_parked: AtomicBool::new(false),
+            locked: Mutex::new(Locked::default()),
         })
     }
 
@@ -87,61 +175,72 @@ impl BlockState {
     }
 
     #[inline]
-    pub(super) fn chosen_timer(&self) -> Option<&Timer> {
-        self.timer.as_ref().or_else(|| self.late_timer.get())
+    fn chosen_timer(&self) -> Option<&Timer> {
+        let of_budget = || self.parent_budget().map(|node| &node.timer);
+        let own = self.timer.as_ref().or_else(|| self.late_timer.get());
+        own.or_else(of_budget)
     }
 
     /// Until one is chosen only the clock is needed, and that is the system's.
     #[inline]
-    pub(super) fn timer(&self) -> &Timer {
+    pub fn timer(&self) -> &Timer {
         self.chosen_timer().unwrap_or_else(|| background::timer())
     }
 
-    pub(super) fn budget(&self) -> Option<&Budget> {
+    #[inline]
+    pub(super) fn parent_budget(&self) -> Option<&Arc<BudgetNode>> {
         match &self.kind {
-            Kind::Child(wait) => Some(&wait.budget),
+            Kind::Child(wait) => wait.node(),
+            Kind::Entered(node) => node.as_ref(),
             _ => None,
         }
     }
 
     #[inline]
-    pub(super) fn window(&self) -> Option<&Window> {
+    pub fn window(&self) -> Option<&Window> {
         match &self.kind {
             Kind::Idle(window) => Some(window),
             _ => None,
         }
     }
 
-    /// A child keeps its own current timer, unless its budget is in virtual time.
+    /// The grace that is running in its place, if any.
     #[inline]
-    pub(super) fn passes_timer(&self) -> bool {
-        let is_virtual = || !self.timer().engine().is_on_system_clock();
-        (self.budget()).is_none_or(|budget| budget.has_blocks() && is_virtual())
+    pub fn running_grace(&self) -> Option<&Arc<BlockState>> {
+        self.grace.get().filter(|grace| grace.how_ended().is_none())
     }
 
-    /// The block's own deadline; once it has ended, its last.
-    pub(super) fn when(&self) -> Option<Instant> {
-        Instant::finite(match self.when.load(Acquire) {
+    fn or_grace(&self) -> &BlockState {
+        self.running_grace().map_or(self, Arc::as_ref)
+    }
+
+    /// The block's own deadline or cancellation; once it has ended, its last.
+    pub fn when(&self) -> Option<Instant> {
+        let deadline = match self.when.load(Acquire) {
             EXPIRED | FINISHED => self.last.load(Relaxed),
             when => when,
-        })
+        };
+        let cancelled_at = match self.cancelled_at.load(Relaxed) {
+            AT_ONCE => ticks(self.locked.lock().cancellation.as_ref().map(|it| it.when())),
+            when => when,
+        };
+        Instant::finite(deadline.min(cancelled_at))
     }
 
-    /// Its own deadline or its budget's, on the clock of `timer`. `None` is the system clock.
-    pub(super) fn deadline_on(&self, timer: Option<&Timer>) -> Option<Instant> {
-        match self.budget() {
-            Some(budget) => budget.deadline_on(timer),
-            None => Timer::translate(self.when()?, Some(self.timer()), timer),
-        }
-    }
-
-    pub(super) fn how_ended(&self) -> Option<RescheduleError> {
+    pub fn how_ended(&self) -> Option<RescheduleError> {
         how_ended(self.when.load(Acquire))
+    }
+
+    #[inline]
+    pub fn reschedule(&self, when: u64) -> Result<(), RescheduleError> {
+        let old = self.swap(when)?;
+        self.moved(when < old);
+        Ok(())
     }
 
     /// Sets the deadline, and returns what it was. [`Self::moved`] must follow.
     #[inline]
-    pub(super) fn swap(&self, when: u64) -> Result<u64, RescheduleError> {
+    fn swap(&self, when: u64) -> Result<u64, RescheduleError> {
         let mut old = self.when.load(Acquire);
         loop {
             if let Some(end) = how_ended(old) {
@@ -154,139 +253,332 @@ impl BlockState {
         }
     }
 
-    /// Lets the wheel, and whatever is parked on the old deadline, know of a move.
+    /// Tells the wheel, and whatever is parked on the old deadline, of a move.
     #[inline]
-    pub(super) fn moved(&self, old: u64, new: u64) {
-        if new < old {
+    pub fn moved(&self, may_be_earlier: bool) {
+        if may_be_earlier {
             self.hasten();
         }
-        self.shields.unpark();
+        if self.any_parked.load(Relaxed) {
+            self.unpark();
+        }
     }
 
+    #[inline(never)]
     fn hasten(&self) {
-        let on_past = || self.is_moved_into_past.store(true, Relaxed);
-        (self.registration).hasten(self.timer(), || self.next_due().0, on_past);
+        self.registration
+            .hasten(self.timer(), || self.next_due().when);
+        self.watch_for_children();
     }
 
-    /// Starts an idle scope's window again.
-    #[inline]
-    pub fn touch(self: &Arc<Self>) {
-        match self.window() {
-            Some(window) if stack::is_inside(self) => window.set_touched(true),
-            Some(window) => self.restart(window),
-            None => {}
+    pub(super) fn watch_for_children(&self) {
+        let node = self.locked.lock().budget.clone();
+        if let Some(node) = node {
+            node.watch(Occasion::Change);
         }
     }
 
-    #[inline]
-    fn restart(&self, window: &Window) {
-        window.restart(self.timer());
-        self.shields.unpark();
+    /// Removes the deadline, and returns the number that [`resume`](Self::resume) needs.
+    pub fn suspend(&self) -> Result<u64, RescheduleError> {
+        let mut locked = self.locked.lock();
+        let old = self.swap(SUSPENDED)?;
+        let current = locked.suspensions.get_or_insert_default();
+        if old != SUSPENDED {
+            // Read after the swap, or it could be older than the move that set `old`.
+            let now = self.timer().now();
+            (current.round, current.guards) = (current.round + 1, 0);
+            current.left = Instant::finite(old).map(|when| when - now);
+        }
+        current.guards += 1;
+        let round = current.round;
+        drop(locked);
+        self.moved(false);
+        Ok(round)
     }
 
-    pub fn set_window(&self, limit: Limit) {
-        if let Some(window) = self.window() {
-            window.set_limit(limit);
-            self.hasten();
-            self.shields.unpark();
+    pub fn resume(&self, round: u64) {
+        let mut locked = self.locked.lock();
+        let Some(current) = locked.suspensions.as_mut().filter(|it| it.round == round) else {
+            return;
+        };
+        current.guards -= 1;
+        // Read under the lock, or it could be from while another guard still held.
+        let when = Limit::new(current.left).end(|| self.timer().now());
+        if current.guards == 0 && self.swap_if(SUSPENDED, when) {
+            drop(locked);
+            self.moved(true);
         }
     }
 
-    /// The earlier of the deadline and the end of the window.
-    #[inline]
-    fn next_due(&self) -> (u64, Due) {
-        let when = self.when.load(Acquire);
-        let untouched = self.window().filter(|window| !window.is_touched());
-        match untouched.map(Window::end) {
-            Some(end) if end < when => (end, Due::Window(end)),
-            _ => (when, Due::Deadline(when)),
+    /// Makes the block due at the tick `at`, whatever happens to its deadline.
+    pub fn cancel(&self, at: u64, error: Elapsed) {
+        let now = self.now();
+        let mut locked = self.locked.lock();
+        if self.how_ended().is_some() {
+            return;
         }
+        self.cancelled_at.fetch_min(at, Relaxed);
+        let earlier = locked
+            .cancellation
+            .take()
+            .filter(|it| it.when() <= error.when());
+        let error = locked
+            .cancellation
+            .insert(earlier.unwrap_or_else(|| error.into()))
+            .clone();
+        // This is decided under the lock, so that the block and its budgets get the same error.
+        let ends_budgets = at == AT_ONCE && locked.held_until(now).is_none();
+        if ends_budgets {
+            locked.budget_end.get_or_insert_with(|| error.clone());
+        }
+        let node = locked.budget.clone().filter(|_| ends_budgets);
+        drop(locked);
+        node.inspect(|node| node.announce(&error));
+        self.moved(true);
+    }
+
+    #[inline]
+    pub(super) fn next_due(&self) -> Due {
+        let due = |when, cause| Due { when, cause };
+        if let Kind::Child(wait) = &self.kind {
+            let has_ended = wait.node().is_some_and(|node| node.elapsed().is_some());
+            return due(if has_ended { AT_ONCE } else { NEVER }, Cause::Budget);
+        }
+        let mut next = due(self.when.load(Acquire), Cause::Deadline);
+        let window_end = self.window().map_or(NEVER, Window::end_if_untouched);
+        if window_end < next.when {
+            next = due(window_end, Cause::Window);
+        }
+        let cancelled_at = self.cancelled_at.load(Relaxed);
+        if cancelled_at < NEVER && cancelled_at <= next.when {
+            next = due(cancelled_at, Cause::Cancellation);
+        }
+        next
     }
 
     pub(super) fn due_by_clock(&self) -> Option<Due> {
-        if let Some(budget) = self.budget() {
-            return budget.has_ended().then_some(Due::Budget);
-        }
-        let (when, due) = self.next_due();
-        self.timer().engine().has_come(when).then_some(due)
+        Some(self.next_due()).filter(|due| self.timer().engine().has_come(due.when))
     }
 
-    /// What is due, now that the body waits. If nothing is, `waker` is armed.
+    /// Starts the idle window again if the body has touched it. Only the block's poll calls it.
     #[inline]
-    pub(super) fn poll_due(&self, patience: &mut Patience, waker: &Waker) -> Option<Due> {
-        match &self.kind {
-            Kind::Child(wait) => return wait.poll(waker).map(|_| Due::Budget),
-            Kind::Idle(window) if window.is_touched() => {
-                window.set_touched(false);
-                self.restart(window);
-            }
-            _ => {}
+    pub(super) fn apply_touch(&self) {
+        if let Some(window) = self.window().filter(|window| window.is_touched()) {
+            window.restart(self.timer());
+            window.set_touched(false);
+            self.moved(false);
         }
-        let (when, due) = self.next_due();
-        let awaits_turn = self.registration.awaits_turn(self.timer(), waker);
-        if awaits_turn && self.registration.armed_at() <= when && patience.wait_for_turn() {
-            return None;
-        }
-        if self.is_moved_into_past.load(Relaxed) && self.is_moved_into_past.swap(false, Relaxed) {
-            patience.run_out();
-        }
-        if patience.is_due(Some(self.timer()), when) {
-            let yields = (self.registration).yield_if_woken_early(self.timer(), when, waker);
-            return (!yields).then_some(due);
-        }
-        (self.registration).wait(self.timer(), || self.next_due().0, waker);
-        None
+    }
+
+    pub(super) fn now(&self) -> Moment<'_> {
+        let timer = self.timer();
+        let tick = timer.now().as_nanos();
+        Moment { timer, tick }
+    }
+
+    /// To be called with the lock held, by whoever has just left a waker in the block's holds.
+    /// [`confirm`](Self::confirm) must follow.
+    pub(super) fn note_parked(&self) {
+        self.any_parked.store(true, Relaxed);
+    }
+
+    #[cold]
+    pub(super) fn unpark(&self) {
+        let mut locked = self.locked.lock();
+        self.any_parked.store(false, Relaxed);
+        let wakers = locked.holds.as_mut().map(|holds| holds.take_wakers());
+        drop(locked);
+        wake_all(wakers.into_iter().flatten());
     }
 
     /// Whether `due` still stands. If so, whoever moves it next sees what the caller has written.
     pub(super) fn confirm(&self, due: Due) -> bool {
-        match due {
-            Due::Deadline(when) => self.swap_if(when, when),
-            Due::Window(end) => self.window().is_some_and(|it| it.end_for_sure() == end),
-            Due::Budget => true,
-        }
+        let stands = match due.cause {
+            Cause::Deadline => self.swap_if(due.when, due.when),
+            Cause::Window => self
+                .window()
+                .is_some_and(|it| it.end_for_sure() == due.when),
+            Cause::Cancellation | Cause::Budget => true,
+        };
+        stands && self.next_due() == due
     }
 
     fn swap_if(&self, old: u64, new: u64) -> bool {
-        (self.when.compare_exchange(old, new, AcqRel, Acquire)).is_ok()
+        self.when
+            .compare_exchange(old, new, AcqRel, Acquire)
+            .is_ok()
     }
 
-    /// Ends the block as expired, unless what was due has been moved.
-    pub(super) fn try_expire(&self, due: Due) -> bool {
-        if let Due::Deadline(when) = due {
-            self.last.store(when, Relaxed);
-            return self.swap_if(when, EXPIRED);
+    /// Stops all further moves, unless what was due has been moved. [`Self::close`] must follow.
+    pub(super) fn try_stop(&self, due: Due, has_grace: bool, locked: &Locked) -> Option<Elapsed> {
+        if !self.confirm(due) {
+            return None;
         }
-        let stands = self.confirm(due);
-        if stands {
-            self.end(RescheduleError::Expired);
+        if due.cause == Cause::Deadline {
+            self.last.store(due.when, Relaxed);
+            // With a grace it isn't expired yet, as the body may still complete.
+            let mark = if has_grace { FINISHED } else { EXPIRED };
+            return self
+                .swap_if(due.when, mark)
+                .then(|| self.error(due, locked));
         }
-        stands
+        self.stop();
+        Some(self.error(due, locked))
     }
 
-    /// Ends a block that has not yet ended, whatever its deadline.
-    pub(super) fn end(&self, how: RescheduleError) {
-        let mark = match how {
-            RescheduleError::Expired => EXPIRED,
-            RescheduleError::Finished => FINISHED,
-        };
+    /// Stops all further moves, whatever the deadline.
+    #[inline]
+    pub(super) fn stop(&self) {
         if let Kind::Child(_) = self.kind {
             // It has no deadline, and no handle to race with.
-            return self.when.store(mark, Relaxed);
+            return self.when.store(FINISHED, Relaxed);
         }
         let _ = self.when.fetch_update(AcqRel, Acquire, |when| {
-            self.last.store(when, Relaxed);
-            Some(mark)
+            let is_running = how_ended(when).is_none();
+            is_running.then(|| self.last.store(when, Relaxed))?;
+            Some(FINISHED)
         });
     }
 
-    /// Lets go of the block's waker and of parked ones, once the block has ended.
-    pub(super) fn disarm(&self) {
-        match &self.kind {
-            Kind::Child(wait) => wait.cancel(),
-            _ => self.registration.cancel(self.timer()),
+    /// For a block that has stopped, once it is certain that its own deadline has ended it.
+    pub(super) fn mark_expired(&self) {
+        self.when.swap(EXPIRED, AcqRel);
+    }
+
+    /// Ends the budgets of a block that has stopped, and lets go of every waker.
+    ///
+    /// `error` is called only if a budget or a handle could ever ask for it.
+    #[inline]
+    pub(super) fn close(self: &Arc<Self>, error: impl FnOnce() -> Elapsed) {
+        let has_handles = Arc::strong_count(self) > 1;
+        let mut locked = self.locked.lock();
+        let node = locked.budget.take();
+        if has_handles || node.is_some() {
+            let error = locked
+                .budget_end
+                .get_or_insert_with(|| error().into())
+                .clone();
+            drop(locked);
+            node.inspect(|node| node.announce(&error));
+        } else {
+            drop(locked);
         }
-        self.shields.unpark();
+        if let Kind::Child(wait) = &self.kind {
+            wait.cancel();
+        }
+        self.registration.cancel(self.timer());
+        self.moved(false);
+    }
+
+    fn error(&self, due: Due, locked: &Locked) -> Elapsed {
+        let window = self.window().map(Window::limit);
+        let (kind, limit) = match (due.cause, &locked.cancellation) {
+            (Cause::Budget, _) => {
+                let elapsed = self.parent_budget().and_then(|node| node.elapsed());
+                return elapsed
+                    .expect("a child is due once its budget has ended")
+                    .clone();
+            }
+            (Cause::Cancellation, Some(error)) => return Elapsed::clone(error),
+            (Cause::Window, _) => (ElapsedKind::Idle, window),
+            _ => (
+                window.map_or(ElapsedKind::Deadline, |_| ElapsedKind::Total),
+                (due.when == self.start.when).then_some(self.start.origin.limit),
+            ),
+        };
+        let origin = self.start.origin.with_limit(limit.unwrap_or(Limit::NONE));
+        Elapsed::new(due.when, kind, origin)
+    }
+
+    /// The node of its budgets; `None` if it adds nothing to one.
+    pub fn budget(self: &Arc<Self>) -> Option<Arc<BudgetNode>> {
+        if let Kind::Call(_) | Kind::Entered(_) = self.kind {
+            return self.parent_budget().cloned();
+        }
+        if let Some(node) = &self.locked.lock().budget {
+            return Some(node.clone());
+        }
+        let timer = self
+            .chosen_timer()
+            .map_or_else(driver::choose_late, Timer::local);
+        let new = match &self.kind {
+            Kind::Child(wait) => BudgetNode::under([wait.node().cloned(), None], timer),
+            _ => BudgetNode::of_block(self.clone(), timer),
+        };
+        let mut locked = self.locked.lock();
+        if let Some(error) = locked.budget_end.clone() {
+            drop(locked);
+            new.announce(&error);
+            return Some(new);
+        }
+        let node = locked.budget.get_or_insert_with(|| new.clone()).clone();
+        drop(locked);
+        node.watch(Occasion::Change);
+        Some(node)
+    }
+}
+
+impl Locked {
+    fn held_until(&mut self, now: Moment<'_>) -> Option<u64> {
+        self.holds.as_mut()?.held_until(now)
+    }
+}
+
+impl Source for BlockState {
+    fn deadline_on(&self, timer: Option<&Timer>) -> u64 {
+        match (&self.kind, self.parent_budget()) {
+            (Kind::Call(_), _) => NEVER,
+            (_, Some(node)) => node.deadline_on(timer),
+            (_, None) => Timer::translate(ticks(self.when()), Some(self.timer()), timer),
+        }
+    }
+
+    fn end_after(&self, now: u64) -> u64 {
+        let (timer, mut end) = (self.timer(), self.next_due().when);
+        if let Some(window) = self.window().filter(|window| window.is_touched()) {
+            end = end.min(window.limit().end(|| Instant::from_nanos(now + 1)));
+        }
+        if self.how_ended().is_some() || self.running_grace().is_some() {
+            return NEVER;
+        } else if end > now {
+            return end;
+        }
+        let held_until = self.locked.lock().held_until(Moment { timer, tick: now });
+        held_until.unwrap_or(end)
+    }
+
+    fn overdue_error(&self) -> Option<Elapsed> {
+        if self.how_ended().is_some() {
+            return self.locked.lock().budget_end.as_deref().cloned();
+        }
+        let due = self.due_by_clock()?;
+        let (now, mut locked) = (self.now(), self.locked.lock());
+        let is_free = locked.held_until(now).is_none() && self.running_grace().is_none();
+        is_free.then(|| self.error(due, &locked))
+    }
+
+    fn forget_node(&self, node: &BudgetNode) {
+        let is_it = |it: &mut Arc<BudgetNode>| std::ptr::eq(&**it, node);
+        let forgotten = self.locked.lock().budget.take_if(is_it);
+        drop(forgotten);
+    }
+}
+
+impl holds::Limit for BlockState {
+    fn has_ended(&self) -> bool {
+        self.or_grace().how_ended().is_some()
+    }
+
+    fn needs_poll_by(&self, now: Moment<'_>) -> u64 {
+        let state = self.or_grace();
+        // During a second look it is armed for later than its deadline.
+        let armed_at = Instant::finite(state.registration.armed_at()).map_or(0, Instant::as_nanos);
+        let when = state.next_due().when.max(armed_at);
+        let when = Timer::translate(when, Some(state.timer()), Some(now.timer));
+        if when > now.tick {
+            return when;
+        }
+        state.locked.lock().held_until(now).unwrap_or(when)
     }
 }
 

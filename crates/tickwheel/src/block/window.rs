@@ -1,16 +1,16 @@
 //! The idle window of a scope.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Release};
 
 use crate::driver::Timer;
-use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
-use crate::time::{Instant, Limit};
+use crate::sync::{AcqRel, Acquire, AtomicU64};
+use crate::time::{Instant, Limit, NEVER};
 
 pub(crate) struct Window {
     /// The tick at which it last started. It only rises, so of two racing touches the later counts.
     started: AtomicU64,
     limit: AtomicU64,
-    /// True if it is to start again when the block next waits. Only the block's poll writes it.
+    /// True if it is to start again when the block next waits or passes a checkpoint. Only the block's poll writes it.
     is_touched: AtomicBool,
 }
 
@@ -24,15 +24,22 @@ impl Window {
     }
 
     pub(super) fn limit(&self) -> Limit {
-        let nanos = self.limit.load(Relaxed);
+        let nanos = self.limit.load(Acquire);
         Limit { nanos }
+    }
+
+    /// `NEVER` while a touch has yet to start it again.
+    #[inline]
+    pub(super) fn end_if_untouched(&self) -> u64 {
+        if self.is_touched() { NEVER } else { self.end() }
     }
 
     /// The tick at which it runs out.
     #[inline]
-    pub(super) fn end(&self) -> u64 {
-        let started = self.started.load(Acquire);
-        self.limit().end(|| Instant::from_nanos(started))
+    fn end(&self) -> u64 {
+        // The limit is read first, so that a new one is never added to an older start.
+        self.limit()
+            .end(|| Instant::from_nanos(self.started.load(Acquire)))
     }
 
     /// [`end`](Self::end), read so that whoever changes it next sees what the caller has written.
@@ -41,24 +48,28 @@ impl Window {
         self.end()
     }
 
-    pub(super) fn set_limit(&self, limit: Limit) {
-        self.limit.store(limit.nanos, Relaxed);
+    pub fn set_limit(&self, timer: &Timer, limit: Limit) {
+        // The time for which there was no window is not held against the new one.
+        if self.limit() == Limit::NONE {
+            self.restart(timer);
+        }
+        self.limit.store(limit.nanos, Release);
         // Puts this in order with `end_for_sure`.
         self.started.fetch_max(0, AcqRel);
     }
 
     #[inline]
-    pub(super) fn restart(&self, timer: &Timer) {
+    pub fn restart(&self, timer: &Timer) {
         self.started.fetch_max(timer.now().as_nanos(), AcqRel);
     }
 
     #[inline]
     pub(super) fn is_touched(&self) -> bool {
-        self.is_touched.load(Relaxed)
+        self.is_touched.load(Acquire)
     }
 
     #[inline]
-    pub(super) fn set_touched(&self, is_touched: bool) {
-        self.is_touched.store(is_touched, Relaxed);
+    pub fn set_touched(&self, is_touched: bool) {
+        self.is_touched.store(is_touched, Release);
     }
 }

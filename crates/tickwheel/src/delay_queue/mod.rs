@@ -12,7 +12,7 @@ use futures_core::{FusedStream, Stream};
 use tickwheel_core::{Key, StaleKey, Wheel};
 
 use self::order::{Entry, Front, Rank};
-use crate::block::{Backlog, stack};
+use crate::block::stack;
 use crate::driver::Timer;
 use crate::sleep::Sleep;
 use crate::time::{Instant, IntoDeadline, NEVER, ticks};
@@ -51,7 +51,8 @@ pub struct DelayQueue<T> {
     reached: u64,
     /// No later than any deadline, while a task waits.
     sleep: Sleep,
-    backlog: Backlog,
+    /// Counts the deadlines that the queue has been given.
+    deadlines_set: u64,
 }
 
 /// A value that has left a [`DelayQueue`] because its deadline came.
@@ -85,7 +86,7 @@ impl<T> DelayQueue<T> {
             front: Front::default(),
             reached: 0,
             sleep: Sleep::new(NEVER, timer.local()),
-            backlog: Backlog::default(),
+            deadlines_set: 0,
         }
     }
 
@@ -98,7 +99,8 @@ impl<T> DelayQueue<T> {
     /// Adds a value that expires at `when`.
     #[inline]
     pub fn insert_at(&mut self, when: impl IntoDeadline, value: T) -> Key {
-        let (when, number) = (ticks(when), self.backlog.number_deadline());
+        self.deadlines_set += 1;
+        let (when, number) = (ticks(when), self.deadlines_set);
         let entry = Entry {
             when,
             number,
@@ -115,7 +117,8 @@ impl<T> DelayQueue<T> {
     pub fn reschedule(&mut self, key: Key, when: impl IntoDeadline) -> Result<(), StaleKey> {
         let when = ticks(when);
         let entry = self.wheel.get_mut(key).ok_or(StaleKey)?;
-        (entry.when, entry.number) = (when, self.backlog.number_deadline());
+        self.deadlines_set += 1;
+        (entry.when, entry.number) = (when, self.deadlines_set);
         self.wheel.reschedule(key, (when < NEVER).then_some(when))?;
         self.wake_by(when);
         Ok(())
@@ -246,6 +249,10 @@ impl<T> DelayQueue<T> {
 
     /// Takes the next value that has expired, or arranges a wake for when there is one.
     pub fn poll_expired(&mut self, cx: &mut Context<'_>) -> Poll<Expired<T>> {
+        // Once it waits, only its timer says that a deadline has come, and not a reading of the clock.
+        if self.sleep.is_waiting() {
+            ready!(self.sleep.poll_deadline(cx.waker()));
+        }
         loop {
             let due = self.first_by(self.reached).or_else(|| {
                 self.reached = self.reached.max(self.sleep.timer().now().as_nanos());
@@ -257,20 +264,13 @@ impl<T> DelayQueue<T> {
             let first = self.front.next_wake();
             let next_wake = first.into_iter().chain(self.wheel.next_wake()).min();
             self.sleep.reschedule(next_wake.map(Instant::from_nanos));
-            if self.sleep.poll_deadline(cx.waker()).is_pending() {
-                self.backlog.wait();
-                return Poll::Pending;
-            }
+            ready!(self.sleep.poll_deadline(cx.waker()));
         }
     }
 
     fn poll_take(&mut self, key: Key, rank: Rank, cx: &mut Context<'_>) -> Poll<Expired<T>> {
         self.sleep.disarm();
-        let timer = self.sleep.timer();
-        ready!(
-            self.backlog
-                .poll_take(rank.when, rank.number, timer, cx.waker())
-        );
+        ready!(self.sleep.poll_report(cx.waker()));
         self.front.pop();
         let value = self.remove(key).expect("the first rank is current");
         Poll::Ready(Expired {

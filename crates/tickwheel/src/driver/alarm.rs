@@ -1,10 +1,11 @@
-//! Keeping one native timer set to an engine's plan.
+//! Keeping one native timer, the *alarm*, set to the time of an engine's next turn. The alarm *rings*
+//! by waking its waker, which makes the turn.
 //!
 //! One thread at a time is the *setter*. Another that wants the alarm set leaves the setter a note
 //! and goes on. So does the alarm's waker, if it is woken from inside `poll_until`.
 //!
 //! A setter doesn't turn the engine, even if the plan's time has passed: it sets the alarm a moment
-//! ahead. The setter is usually a task that is arming, and on tokio a bystander that it woke would be
+//! ahead. The setter is usually a task that is arming, and on tokio another task that it woke would be
 //! stuck behind it. Waiting for the ring also lets the runtime look at its I/O first.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -13,10 +14,10 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use super::retirement::{FallbackAlarm, RetiredClock};
-use super::{Engine, streak};
-use crate::sync::{AtomicU64, Mutex, Relaxed, thread_number};
-use crate::time::{Instant, NEVER};
+use super::engine::{Engine, Turner};
+use super::forced_yield;
+use crate::sync::{Mutex, Relaxed, thread_number};
+use crate::time::Instant;
 
 /// Within the range of most native timers. A longer wait is made in steps.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(365 * 86_400);
@@ -28,13 +29,7 @@ pub(super) const FIRST_BACKOFF: Duration = Duration::from_micros(8);
 /// An alarm that misses even this far ahead may never wait, so the setter turns after all.
 const HOPELESS_BACKOFF: Duration = Duration::from_millis(50);
 
-/// How far past the time that it was set to a ring may turn, in nanoseconds. It is a tick of tokio's.
-pub(super) const REACH_OF_A_RING: u64 = 1_000_000;
-
-/// How often an alarm may ring early from inside `poll_until` before it is backed up.
-const EARLY_RINGS_ALLOWED: u8 = 2;
-
-/// One native timer, for [`Driver::with_alarm`](super::Driver::with_alarm).
+/// One native timer, for [`Driver::with_alarm`](crate::driver::Driver::with_alarm).
 pub trait Alarm: Send + 'static {
     /// Returns `Ready` if `when` has come, and otherwise arranges to wake `cx`'s waker when it does.
     /// Each call replaces the one before.
@@ -67,18 +62,17 @@ pub trait Alarm: Send + 'static {
     }
 }
 
-pub(super) struct AlarmSlot {
-    alarm: Mutex<Option<Box<dyn Alarm>>>,
+pub(super) struct AlarmTurner {
+    alarm: Mutex<Box<dyn Alarm>>,
     /// Rings in place of an alarm that can't be trusted to.
-    backup: Mutex<Option<FallbackAlarm>>,
-    /// The tick that it was last set to.
-    set_to: AtomicU64,
+    backup: Mutex<Option<Box<dyn Alarm>>>,
+    /// Makes that backup, for a clock that now has the given reading.
+    new_backup: fn(Instant) -> Box<dyn Alarm>,
     /// `Some` while there is a setter.
     notes: Mutex<Option<Notes>>,
+    /// The waker that the alarm is given.
     ringer: Waker,
-    /// What [`Alarm::disarm`] last returned.
-    wants_disarming: AtomicBool,
-    /// True if the alarm has been set since then. Only the setter uses it.
+    /// True if the alarm has been set since it was last disarmed. Only the setter uses it.
     is_set: AtomicBool,
 }
 
@@ -92,93 +86,56 @@ struct Notes {
 
 /// How one try at setting the alarm went.
 enum Outcome {
-    /// The alarm is set, there is nothing to set it to, or another setter will see to it.
+    /// The alarm is set, there is nothing to set it to, or another setter will do it.
     Done,
     PlanChanged,
     Missed,
     RangEarly,
 }
 
-impl AlarmSlot {
-    pub fn new(engine: Weak<Engine>, mut alarm: Option<Box<dyn Alarm>>) -> AlarmSlot {
-        AlarmSlot {
-            wants_disarming: alarm.as_mut().is_some_and(|alarm| alarm.disarm()).into(),
-            is_set: false.into(),
+/// How the alarm has behaved within one attempt to set it.
+#[derive(Clone, Copy, PartialEq)]
+enum Trust {
+    Whole,
+    RangEarlyOnce,
+    /// It rang early again, so the backup is set in its place.
+    Lost,
+}
+
+impl AlarmTurner {
+    pub fn new(
+        engine: Weak<Engine>,
+        alarm: Box<dyn Alarm>,
+        new_backup: fn(Instant) -> Box<dyn Alarm>,
+    ) -> Arc<AlarmTurner> {
+        Arc::new_cyclic(|turner| AlarmTurner {
             alarm: Mutex::new(alarm),
             backup: Mutex::new(None),
-            set_to: AtomicU64::new(0),
+            new_backup,
             notes: Mutex::new(None),
-            ringer: Arc::new(Ringer(engine)).into(),
-        }
-    }
-
-    #[inline]
-    pub fn wants_disarming(&self) -> bool {
-        self.wants_disarming.load(Relaxed)
-    }
-
-    /// For an alarm that declined to be disarmed only until its next ring.
-    #[cfg(all(feature = "web", target_family = "wasm", target_os = "unknown"))]
-    pub fn resume_disarming(&self) {
-        self.wants_disarming.store(true, Relaxed);
+            ringer: Arc::new(Ringer(engine, turner.clone())).into(),
+            is_set: false.into(),
+        })
     }
 
     /// Once this returns, the old alarm is gone and no thread is using it.
     pub fn replace(&self, alarm: Box<dyn Alarm>) {
-        let old = self.alarm.lock().replace(alarm);
+        let old = std::mem::replace(&mut *self.alarm.lock(), alarm);
         drop(old);
     }
 
-    /// Sets the alarm to the engine's plan. `on_miss` is called whenever that time has already come.
-    pub fn set(&self, engine: &Engine, on_miss: &dyn Fn()) {
-        let (mut backoff, mut early_rings) = (Duration::ZERO, 0);
-        while backoff < LONGEST_WAIT {
-            let needs_backup = early_rings >= EARLY_RINGS_ALLOWED;
-            match engine.evict_on_panic(|| self.try_set(engine, backoff, needs_backup)) {
-                Outcome::Done => return,
-                Outcome::PlanChanged => {}
-                Outcome::Missed => {
-                    on_miss();
-                    if backoff >= HOPELESS_BACKOFF {
-                        engine.turn();
-                    }
-                    backoff = FIRST_BACKOFF.max(backoff * 2);
-                }
-                Outcome::RangEarly if needs_backup => break,
-                Outcome::RangEarly => early_rings += 1,
-            }
-        }
-        // Nothing will ring, so the waiters have to watch the clock themselves.
-        engine.evict();
-    }
-
-    /// [`set`](Self::set) for a caller that has just turned the engine.
+    /// Sets the alarm for a caller that has just turned the engine.
     pub fn set_after_turn(&self, engine: &Engine) {
-        self.set(engine, &|| {
-            // A clock that can stand still may never get a moment further.
-            if !engine.is_on_system_clock() {
+        let on_miss = || {
+            // Virtual time may never get a moment further.
+            if engine.is_virtual() {
                 engine.turn();
             }
-        });
+        };
+        engine.evict_on_panic(|| self.follow_plan(engine, &on_miss));
     }
 
-    pub fn note_setting(&self, when: Instant) {
-        self.set_to.store(when.as_nanos(), Relaxed);
-    }
-
-    /// After a stall a runtime fires its overdue timers in order, and ours may be the first. To turn
-    /// all the way then would expire blocks whose bodies wait for the runtime's next few. So a late
-    /// ring turns only as far as it was set, and another ring catches up.
-    pub fn turn_for_ring(&self, engine: &Engine) {
-        // The runtime has this thread, so no task is keeping it.
-        streak::end();
-        engine.turn_until(match engine.is_on_system_clock() {
-            true => self.set_to.load(Relaxed).saturating_add(REACH_OF_A_RING),
-            false => NEVER,
-        });
-    }
-
-    fn try_set(&self, engine: &Engine, backoff: Duration, needs_backup: bool) -> Outcome {
+    fn try_set(&self, engine: &Engine, backoff: Duration, trust: Trust) -> Outcome {
         match &mut *self.notes.lock() {
             Some(notes) => {
                 notes.plan_changed = true;
@@ -192,8 +149,8 @@ impl AlarmSlot {
                 });
             }
         }
-        let poll = || self.poll(engine, backoff, needs_backup);
-        let polled = catch_unwind(AssertUnwindSafe(poll));
+        // The notes must be taken even if the alarm panics, or no thread could set it again.
+        let polled = catch_unwind(AssertUnwindSafe(|| self.poll(engine, backoff, trust)));
         let notes = self.notes.lock().take();
         let notes = notes.expect("only the setter takes its notes");
         match polled.unwrap_or_else(|panic| resume_unwind(panic)) {
@@ -210,10 +167,13 @@ impl AlarmSlot {
         &self,
         engine: &Engine,
         backoff: Duration,
-        needs_backup: bool,
+        trust: Trust,
     ) -> Option<(Instant, Poll<()>)> {
         let Some(planned) = engine.wake_at() else {
-            self.disarm();
+            if engine.reports_unarmed.load(Relaxed) && self.is_set.swap(false, Relaxed) {
+                let wants_more = self.alarm.lock().disarm();
+                engine.reports_unarmed.store(wants_more, Relaxed);
+            }
             return None;
         };
         let now = engine.now();
@@ -222,43 +182,57 @@ impl AlarmSlot {
         }
         let when = planned.clamp(now + backoff, now + LONGEST_WAIT);
         let cx = &mut Context::from_waker(&self.ringer);
-        if needs_backup {
-            self.note_setting(when);
-            let backup = FallbackAlarm::new(RetiredClock::new(Some(now), None));
+        if trust == Trust::Lost {
+            let backup = (self.new_backup)(now);
             return Some((when, self.backup.lock().insert(backup).poll_until(when, cx)));
         }
         let mut alarm = self.alarm.lock();
-        let alarm = alarm.as_mut()?;
         let when = when.min(now + alarm.longest_wait());
-        self.note_setting(when);
         self.is_set.store(true, Relaxed);
         Some((when, alarm.poll_until(when, cx)))
     }
+}
 
-    fn disarm(&self) {
-        if self.wants_disarming() && self.is_set.swap(false, Relaxed) {
-            let wants_more = (self.alarm.lock().as_mut()).is_some_and(|alarm| alarm.disarm());
-            self.wants_disarming.store(wants_more, Relaxed);
+impl Turner for AlarmTurner {
+    fn follow_plan(&self, engine: &Engine, on_miss: &dyn Fn()) {
+        let (mut backoff, mut trust) = (Duration::ZERO, Trust::Whole);
+        while backoff < LONGEST_WAIT {
+            match (self.try_set(engine, backoff, trust), trust) {
+                (Outcome::Done, _) => return,
+                (Outcome::PlanChanged, _) => {}
+                (Outcome::Missed, _) => {
+                    on_miss();
+                    if backoff >= HOPELESS_BACKOFF {
+                        engine.turn();
+                    }
+                    backoff = FIRST_BACKOFF.max(backoff * 2);
+                }
+                (Outcome::RangEarly, Trust::Whole) => trust = Trust::RangEarlyOnce,
+                (Outcome::RangEarly, Trust::RangEarlyOnce) => trust = Trust::Lost,
+                (Outcome::RangEarly, Trust::Lost) => break,
+            }
         }
+        // Nothing will ring, so the waiters have to watch the clock themselves.
+        engine.evict();
     }
 }
 
-/// The waker that an alarm is given.
-struct Ringer(Weak<Engine>);
+struct Ringer(Weak<Engine>, Weak<AlarmTurner>);
 
 impl Wake for Ringer {
     fn wake(self: Arc<Self>) {
-        let Some(engine) = self.0.upgrade() else {
+        let (Some(engine), Some(turner)) = (self.0.upgrade(), self.1.upgrade()) else {
             return;
         };
-        match &mut *engine.alarm.notes.lock() {
+        match &mut *turner.notes.lock() {
             Some(notes) if notes.setter == thread_number() => {
                 notes.rang_inside = true;
                 return;
             }
             _ => {}
         }
-        engine.alarm.turn_for_ring(&engine);
-        engine.alarm.set_after_turn(&engine);
+        forced_yield::end_run();
+        engine.turn();
+        turner.set_after_turn(&engine);
     }
 }

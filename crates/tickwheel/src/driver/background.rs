@@ -1,23 +1,25 @@
-//! The timer that needs no runtime.
+//! The timer that needs no runtime: one thread turns it.
 
 use std::cell::Cell;
 use std::panic::catch_unwind;
 use std::sync::{Arc, LazyLock};
-use std::task::Wake;
 use std::thread::{self, Thread};
 
 use parking_lot::Mutex;
 
-use super::{Driver, SystemClock, Timer, Turner};
-use crate::sync::SHARDS;
+use super::clock::SystemClock;
+use super::engine::{Engine, Turner, Turning, become_background_thread};
+use super::timer::Timer;
+use crate::sync::{Relaxed, SHARDS};
 use crate::time::system;
 
-static DRIVER: LazyLock<Driver> = LazyLock::new(|| {
-    Driver::start(
-        SystemClock,
-        SHARDS,
-        Turner::Dedicated(Arc::new(Unpark).into()),
-    )
+/// One for each shard.
+static TIMERS: LazyLock<Box<[Timer]>> = LazyLock::new(|| {
+    let turner = |_: &_| Arc::new(Unparker) as _;
+    let timers = Timer::start(SystemClock, SHARDS, Turning::Automatic, turner);
+    timers[0].engine().turns_in_background.store(true, Relaxed);
+    timers[0].engine().keeps_last_timeouts.store(true, Relaxed);
+    timers
 });
 
 /// Started by the first deadline that is armed, or by a later one if that fails.
@@ -30,12 +32,13 @@ thread_local! {
 
 #[inline]
 pub(crate) fn timer() -> &'static Timer {
-    &DRIVER.timers[0]
+    &TIMERS[0]
 }
 
 fn turn_forever() {
+    become_background_thread();
     loop {
-        match DRIVER.turn() {
+        match timer().engine().turn() {
             Some(next) => thread::park_timeout(next - system::now()),
             None => thread::park(),
         }
@@ -50,8 +53,8 @@ fn spawn() -> Option<Thread> {
     if IS_TOO_LATE_TO_SPAWN.get() {
         return None;
     }
-    let spawn = || (thread::Builder::new().name("tickwheel".into())).spawn(turn_forever);
-    let spawned = catch_unwind(spawn).ok();
+    let builder = thread::Builder::new().name("tickwheel".into());
+    let spawned = catch_unwind(|| builder.spawn(turn_forever)).ok();
     IS_TOO_LATE_TO_SPAWN.set(spawned.is_none());
     match spawned? {
         Ok(handle) => Some(handle.thread().clone()),
@@ -64,20 +67,19 @@ fn spawn() -> Option<Thread> {
     }
 }
 
-struct Unpark;
+struct Unparker;
 
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        let known = THREAD.lock().clone();
-        match known.or_else(start) {
+impl Turner for Unparker {
+    fn follow_plan(&self, engine: &Engine, _: &dyn Fn()) {
+        match running_thread() {
             Some(thread) => thread.unpark(),
             // Waiters on other threads then start it, and those on this one poll until they are due.
-            None => timer().engine().evict(),
+            None => engine.evict(),
         }
     }
 }
 
-fn start() -> Option<Thread> {
+fn running_thread() -> Option<Thread> {
     let mut thread = THREAD.lock();
     if thread.is_none() {
         *thread = spawn();

@@ -8,7 +8,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::append_only::AppendOnly;
-use super::{Timer, background};
+use super::background;
+use super::timer::Timer;
 
 static DEFAULT: OnceLock<Timer> = OnceLock::new();
 static LOOKUPS: AppendOnly<Box<dyn Lookup>> = AppendOnly::new();
@@ -17,7 +18,7 @@ static LOOKUPS: AppendOnly<Box<dyn Lookup>> = AppendOnly::new();
 static ALL_ON_SYSTEM_CLOCK: AtomicBool = AtomicBool::new(true);
 
 thread_local! {
-    /// The timers of this thread's [`local`](super::local) drivers. The last is current.
+    /// The timers of this thread's [`local`](crate::driver::local) drivers. The last is current.
     static LOCALS: RefCell<Vec<Timer>> = const { RefCell::new(Vec::new()) };
     /// Whether there are any. Having no destructor, this is quicker to read.
     static HAS_LOCAL: Cell<bool> = const { Cell::new(false) };
@@ -28,7 +29,7 @@ pub trait Lookup: Send + Sync + 'static {
     /// That timer; `None` if the thread is in no runtime of this kind.
     fn timer(&self) -> Option<Timer>;
 
-    /// Whether every timer that it will ever give is on the [`SystemClock`](super::SystemClock).
+    /// Whether every timer that it will ever give is on the [`SystemClock`](crate::driver::SystemClock).
     /// Then a timeout needn't look for its timer until its body waits. It is asked once.
     fn is_on_system_clock(&self) -> bool {
         false
@@ -41,9 +42,13 @@ pub trait Lookup: Send + Sync + 'static {
     }
 }
 
-impl Lookup for fn() -> Option<Timer> {
-    fn timer(&self) -> Option<Timer> {
-        self()
+impl Timer {
+    /// The timer that works on any executor. Its one thread starts when something first waits.
+    ///
+    /// If the system refuses to start that thread, the poll panics, and the next one tries again.
+    /// The thread doesn't survive `fork`.
+    pub fn background() -> Timer {
+        background::timer().local()
     }
 }
 
@@ -70,17 +75,12 @@ pub fn try_install(timer: Timer) -> Result<(), Timer> {
 
 /// Adds a way to find the timer of the runtime that the calling thread is in.
 ///
-/// Lookups are asked in the order they were added, after the thread's [`local`](super::local) driver
+/// Lookups are asked in the order they were added, after the thread's [`local`](crate::driver::local) driver
 /// and before the default. Each call adds one, so an adapter guards it with a
 /// [`Once`](std::sync::Once).
 pub fn install_lookup(lookup: impl Lookup) {
     ALL_ON_SYSTEM_CLOCK.fetch_and(lookup.is_on_system_clock(), Relaxed);
     LOOKUPS.push(Box::new(lookup));
-}
-
-/// [`install_lookup`] for a plain function.
-pub fn install_contextual(find: fn() -> Option<Timer>) {
-    install_lookup(find);
 }
 
 /// Makes a timer current on one thread, ahead of all else that is installed, until it is dropped.
@@ -116,7 +116,8 @@ fn change_locals(change: impl FnOnce(&mut Vec<Timer>)) {
 fn local_timer() -> Option<Timer> {
     #[inline(never)]
     fn last() -> Option<Timer> {
-        (LOCALS.try_with(|locals| locals.borrow().last().cloned())).ok()?
+        let last = LOCALS.try_with(|locals| locals.borrow().last().cloned());
+        last.ok()?
     }
     HAS_LOCAL.get().then(last)?
 }
@@ -128,11 +129,10 @@ pub(crate) fn all_on_system_clock() -> bool {
 }
 
 /// The timer that is current outside any block.
-#[inline]
 pub(crate) fn installed() -> Cow<'static, Timer> {
     match local_timer().or_else(|| LOOKUPS.iter().find_map(|lookup| lookup.timer())) {
         Some(timer) => Cow::Owned(timer),
-        None => Cow::Borrowed(DEFAULT.get().unwrap_or_else(|| background::timer())),
+        None => Cow::Borrowed(default_timer()),
     }
 }
 
@@ -140,16 +140,25 @@ pub(crate) fn installed() -> Cow<'static, Timer> {
 pub(crate) fn choose_late() -> Timer {
     let timer = installed();
     // Another clock may have been installed since the block began.
-    match timer.engine().is_on_system_clock() {
-        true => Timer::localize(timer),
-        false => Timer::background(),
+    if timer.engine().is_on_system_clock() {
+        Timer::localize(timer)
+    } else {
+        Timer::background()
     }
 }
 
 /// Whether [`installed`] would give a timer of the same driver as this one.
 #[inline]
 pub(crate) fn is_installed(timer: &Timer) -> bool {
-    let first_lookup = LOOKUPS.iter().next().filter(|_| !HAS_LOCAL.get());
-    first_lookup.is_some_and(|first| first.would_give(timer))
-        || installed().shares_driver_with(timer)
+    let is_quick_yes = !HAS_LOCAL.get()
+        && match LOOKUPS.iter().next() {
+            Some(first) => first.would_give(timer),
+            None => default_timer().shares_driver_with(timer),
+        };
+    is_quick_yes || installed().shares_driver_with(timer)
+}
+
+#[inline]
+fn default_timer() -> &'static Timer {
+    DEFAULT.get().unwrap_or_else(|| background::timer())
 }

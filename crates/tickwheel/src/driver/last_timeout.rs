@@ -10,9 +10,12 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
-use super::install::{choose_late, is_installed};
-use super::{Engine, Registration, Timer};
-use crate::sync::per_thread;
+use super::engine::Engine;
+use super::install::is_installed;
+use super::registration::Registration;
+use super::stats::Stats;
+use super::timer::Timer;
+use crate::sync::{Relaxed, per_thread};
 use crate::time::NEVER;
 
 struct LastTimeout {
@@ -27,7 +30,7 @@ per_thread!(static LAST: LastTimeout = LastTimeout {
 });
 
 impl LastTimeout {
-    /// Dropping a waker may end other timeouts, which are then kept in their turn.
+    /// It loops, as dropping a waker may end another timeout, which is then kept here.
     #[inline(never)]
     fn clear(&self) {
         while let Some(timer) = self.timer.take() {
@@ -65,7 +68,7 @@ impl Drop for LastTimeout {
     }
 }
 
-/// The waker is another task's, so a panic in its destructor is no business of the caller's.
+/// The waker is another task's, so a panic in its destructor must not reach the caller.
 #[inline(never)]
 fn cancel(kept: &Registration, timer: &Timer) {
     let _ = catch_unwind(AssertUnwindSafe(|| kept.cancel(timer)));
@@ -76,7 +79,8 @@ fn cancel(kept: &Registration, timer: &Timer) {
 pub(crate) fn keep_or_cancel(timer: &mut Option<Timer>, registration: &Registration) {
     let is_worth_keeping = |timer: &Timer| {
         let (engine, armed_at) = (timer.engine(), registration.armed_at());
-        engine.keeps_last_timeouts() && armed_at < NEVER && engine.will_wake_at(armed_at)
+        let keeps = engine.keeps_last_timeouts.load(Relaxed);
+        keeps && armed_at < NEVER && engine.will_wake_at(armed_at)
     };
     if timer.as_ref().is_some_and(is_worth_keeping) {
         let _ = LAST.try_with(|last| {
@@ -93,31 +97,37 @@ pub(crate) fn keep_or_cancel(timer: &mut Option<Timer>, registration: &Registrat
     }
 }
 
-/// A timeout's first wait, which returns the installed timer that it is armed on.
+/// For the first wait of a timeout that has no timer yet. `Ok` is the installed timer, on which
+/// `registration` is now armed. An error may have that timer too, to save looking it up.
 #[inline]
-pub(crate) fn wait_on_installed(registration: &Registration, when: u64, waker: &Waker) -> Timer {
+pub(crate) fn take_over_on_installed(
+    registration: &Registration,
+    when: u64,
+    waker: &Waker,
+) -> Result<Timer, Option<Timer>> {
     let hand_over = |last: &LastTimeout| last.hand_over(registration, when, waker, is_installed);
-    LAST.try_with(hand_over)
-        .unwrap_or(Err(None))
-        .unwrap_or_else(|unarmed| {
-            let timer = unarmed.unwrap_or_else(choose_late);
-            registration.arm(&timer, || when, waker.clone());
-            timer
-        })
+    LAST.try_with(hand_over).unwrap_or(Err(None))
 }
 
-/// A wait of a timeout that has a timer, which may be swapped for another of the same driver.
+/// The same for a timeout that has a timer, which may be swapped for another of the same driver.
+/// Returns whether `registration` is now armed.
 #[inline(never)]
-pub(crate) fn wait(timer: &mut Timer, registration: &Registration, when: u64, waker: &Waker) {
-    if registration.armed_at() == 0 && timer.engine().keeps_last_timeouts() {
-        let is_wanted = |kept: &Timer| kept.shares_driver_with(timer);
-        if let Ok(Ok(kept)) =
-            LAST.try_with(|last| last.hand_over(registration, when, waker, is_wanted))
-        {
-            *timer = kept;
-        }
+pub(crate) fn take_over_on(
+    timer: &mut Timer,
+    registration: &Registration,
+    when: u64,
+    waker: &Waker,
+) -> bool {
+    if !timer.engine().keeps_last_timeouts.load(Relaxed) {
+        return false;
     }
-    registration.wait(timer, || when, waker);
+    let is_wanted = |kept: &Timer| kept.shares_driver_with(timer);
+    let hand_over = |last: &LastTimeout| last.hand_over(registration, when, waker, is_wanted);
+    let Ok(Ok(kept)) = LAST.try_with(hand_over) else {
+        return false;
+    };
+    *timer = kept;
+    true
 }
 
 /// Cancels what this thread keeps on `engine`.
@@ -126,4 +136,22 @@ pub(super) fn forget(engine: &Engine) {
         Some(timer) if std::ptr::eq(timer.engine(), engine) => cancel(&last.registration, &timer),
         other => last.timer.set(other),
     });
+}
+
+impl Timer {
+    /// How many futures wait on this timer, how many it has woken, and how late. It takes each of
+    /// the timer's locks in turn, so call it for a report and not for each request.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let clock = tickwheel::ManualClock::new();
+    /// clock.block_on(clock.timer().sleep(Duration::from_secs(1)));
+    /// let stats = clock.timer().stats();
+    /// assert_eq!((stats.waiting, stats.fired, stats.worst_lateness), (0, 1, Duration::ZERO));
+    /// ```
+    pub fn stats(&self) -> Stats {
+        forget(self.engine());
+        self.engine().stats()
+    }
 }

@@ -1,20 +1,25 @@
 //! A driver for one thread, made of its runtime's sleep function.
 //!
-//! That sleep needn't be `Send`, so an armer can't set it as it would an alarm. It wakes the driver's
+//! That sleep needn't be `Send`, so a thread that arms a deadline can't set it. It wakes the driver's
 //! task, which does. The turn is still made by the sleep's waker, just after the runtime has looked at
 //! its I/O: by the time that the task runs, another may have stalled the thread.
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use parking_lot::Mutex;
 
 use super::alarm::{FIRST_BACKOFF, LONGEST_WAIT};
+use super::clock::Clock;
+use super::engine::{Engine, STALL, Turning};
+use super::forced_yield;
 use super::install::InstalledHere;
-use super::{Clock, Driver, Engine, Timer, Turner};
-use crate::time::Instant;
+use super::lifecycle::Driver;
+use super::timer::Timer;
+use crate::time::{Instant, NEVER};
 
 /// A timer that runs on a runtime's own sleep function, and the future to spawn for it on this thread.
 ///
@@ -42,11 +47,11 @@ where
     S: FnMut(Instant) -> F,
     F: Future,
 {
-    let task = Arc::new(Task(Mutex::new(None)));
-    let driver = Driver::start(clock, 1, Turner::Dedicated(task.clone().into()));
+    let task = Arc::new(Task::default());
+    let driver = Driver::with_waker(clock, 1, Turning::Automatic, task.clone().into());
     let timer = driver.timer();
     let ringer = Ringer {
-        engine: Arc::downgrade(&timer.shard().engine),
+        engine: Arc::downgrade(driver.engine()),
         task: task.clone(),
     };
     let future = LocalDriver {
@@ -87,21 +92,22 @@ impl<S: FnMut(Instant) -> F, F: Future> Future for LocalDriver<S, F> {
         let mut this = self.project();
         // This comes before the plan is read, so that no change of plan is missed.
         this.task.remember(cx.waker());
-        let engine = this.driver.timers[0].engine();
+        let engine = this.driver.engine();
         let Some(planned) = engine.wake_at() else {
             this.sleep.set(None);
             return Poll::Pending;
         };
         let will_ring = |sleep: Pin<&mut Option<F>>| {
             let cx = &mut Context::from_waker(this.ringer);
-            (sleep.as_pin_mut()).is_some_and(|sleep| sleep.poll(cx).is_pending())
+            let sleep = sleep.as_pin_mut();
+            sleep.is_some_and(|sleep| sleep.poll(cx).is_pending())
         };
         if *this.planned <= planned && will_ring(this.sleep.as_mut()) {
             return Poll::Pending;
         }
         *this.planned = planned;
         let when = end_of_sleep(engine, planned);
-        engine.alarm.note_setting(when);
+        this.task.sleeps_until.store(when.as_nanos(), Relaxed);
         this.sleep.set(Some((this.sleep_until)(when)));
         if !will_ring(this.sleep.as_mut()) {
             this.sleep.set(None);
@@ -112,12 +118,13 @@ impl<S: FnMut(Instant) -> F, F: Future> Future for LocalDriver<S, F> {
 }
 
 /// A plan whose time has passed is put a moment ahead, so that the runtime looks at its I/O first. But
-/// a clock that can stand still may never get a moment further.
+/// virtual time may never get a moment further.
 fn end_of_sleep(engine: &Engine, planned: Instant) -> Instant {
     let now = engine.now();
-    let soonest = match engine.is_on_system_clock() {
-        true => now + FIRST_BACKOFF,
-        false => now,
+    let soonest = if engine.is_virtual() {
+        now
+    } else {
+        now + FIRST_BACKOFF
     };
     planned.clamp(soonest, now + LONGEST_WAIT)
 }
@@ -129,19 +136,24 @@ impl<S, F> fmt::Debug for LocalDriver<S, F> {
 }
 
 /// Wakes the task that polled the driver last, once for each poll.
-struct Task(Mutex<Option<Waker>>);
+#[derive(Default)]
+struct Task {
+    waker: Mutex<Option<Waker>>,
+    /// The tick that the runtime's sleep was last made for.
+    sleeps_until: AtomicU64,
+}
 
 impl Task {
     fn remember(&self, waker: &Waker) {
         let waker = waker.clone();
-        let old = self.0.lock().replace(waker);
+        let old = self.waker.lock().replace(waker);
         drop(old);
     }
 }
 
 impl Wake for Task {
     fn wake(self: Arc<Self>) {
-        let waker = self.0.lock().take();
+        let waker = self.waker.lock().take();
         if let Some(waker) = waker {
             waker.wake();
         }
@@ -157,7 +169,11 @@ struct Ringer {
 impl Wake for Ringer {
     fn wake(self: Arc<Self>) {
         if let Some(engine) = self.engine.upgrade() {
-            engine.alarm.turn_for_ring(&engine);
+            forced_yield::end_run();
+            // After a stall, the runtime's own overdue timers should go before our later deadlines.
+            // A yield can't arrange that, as some of these runtimes run a task that yields at once.
+            let latest = self.task.sleeps_until.load(Relaxed).saturating_add(STALL);
+            engine.turn_until(if engine.is_virtual() { NEVER } else { latest });
             self.task.wake_by_ref();
         }
     }

@@ -16,11 +16,12 @@
 //! | `NEVER` | The waker, with no time to wake it |
 
 use std::sync::atomic::AtomicUsize;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 
 use tickwheel_core::Key;
 
-use super::{Timer, wake_all};
+use super::timer::Timer;
+use super::waker_wheel::wake_all;
 use crate::sync::{AtomicU64, Relaxed};
 use crate::time::NEVER;
 
@@ -76,7 +77,7 @@ impl Registration {
         armed_at <= when && timer.engine().still_holds(armed_at) && self.waker() == identity(waker)
     }
 
-    /// Whether a prompt turn is sure to wake `waker` at [`armed_at`](Self::armed_at).
+    /// Whether a turn is sure to wake `waker` at [`armed_at`](Self::armed_at), and has yet to come.
     #[inline]
     pub fn awaits_turn(&self, timer: &Timer, waker: &Waker) -> bool {
         timer.engine().will_wake_at(self.armed_at()) && self.waker() == identity(waker)
@@ -88,33 +89,6 @@ impl Registration {
         if !self.covers(timer, when(), waker) {
             self.arm(timer, when, waker.clone());
         }
-    }
-
-    /// For a waiter whose deadline `when` is due: whether it should yield first. If so, it has been
-    /// woken, and the next call returns false.
-    ///
-    /// One turn may pass both the time that was armed and a later deadline. It then wakes this waiter
-    /// ahead of those that were due in between, and the body may be waiting for one of them.
-    pub fn yield_if_woken_early(&self, timer: &Timer, when: u64, waker: &Waker) -> bool {
-        let engine = timer.engine();
-        let was_early = (1..when).contains(&self.armed_at()) && when <= engine.turned();
-        let yields = was_early && engine.turns_promptly();
-        if yields {
-            self.cancel(timer);
-            waker.wake_by_ref();
-        }
-        yields
-    }
-
-    /// Is ready, with nothing left armed, once the clock has reached `when`.
-    #[inline]
-    pub fn poll_by_clock(&self, timer: &Timer, when: u64, waker: &Waker) -> Poll<()> {
-        if timer.engine().has_come(when) {
-            self.cancel(timer);
-            return Poll::Ready(());
-        }
-        self.wait(timer, || when, waker);
-        Poll::Pending
     }
 
     /// Puts `waker` in the wheel, in place of any other.
@@ -134,20 +108,22 @@ impl Registration {
     }
 
     /// Follows a move to the earlier tick that `when` gives. If that has come, the waiter is woken
-    /// here and now, after a call of `on_past`.
+    /// here and now, and the result is true.
     ///
     /// If the wheel has no waker of ours, the owner has been woken or has yet to poll, and will arm
     /// for itself.
     #[inline(never)]
-    pub fn hasten(&self, timer: &Timer, when: impl Fn() -> u64, on_past: impl FnOnce()) {
+    pub fn hasten(&self, timer: &Timer, when: impl Fn() -> u64) -> bool {
         if timer.engine().has_come(when()) {
-            on_past();
-            return wake_all(self.remove(timer));
+            self.wake(timer);
+            return true;
         }
         let earliest = timer.shard().arm(|wheel| {
             let when = when();
             let is_moved = when < self.armed_at()
-                && (self.key()).is_some_and(|key| wheel.reschedule(key, when).is_ok());
+                && self
+                    .key()
+                    .is_some_and(|key| wheel.reschedule(key, when).is_ok());
             if !is_moved {
                 return NEVER;
             }
@@ -155,6 +131,12 @@ impl Registration {
             when
         });
         self.request_turn(timer, earliest);
+        false
+    }
+
+    /// Takes the waker out of the wheel, if it is there, and wakes it.
+    pub fn wake(&self, timer: &Timer) {
+        wake_all(self.remove(timer));
     }
 
     #[inline]
@@ -164,7 +146,7 @@ impl Registration {
         };
         timer.engine().request_turn(when, &|| {
             if timer.engine().has_come(when) {
-                wake_all(self.remove(timer));
+                self.wake(timer);
             }
         });
     }
@@ -176,7 +158,8 @@ impl Registration {
         }
     }
 
-    fn remove(&self, timer: &Timer) -> Option<Waker> {
+    /// Unlike [`cancel`](Self::cancel) it always takes the lock, so any thread may call it.
+    pub fn remove(&self, timer: &Timer) -> Option<Waker> {
         timer.shard().remove(|| {
             let key = self.key();
             self.set_place(0, 0);
@@ -195,8 +178,9 @@ impl Registration {
         self.armed_at.store(armed_at, Relaxed);
     }
 
+    /// The identity of the waker that was armed last.
     #[inline]
-    fn waker(&self) -> WakerIdentity {
+    pub fn waker(&self) -> WakerIdentity {
         (self.waker[0].load(Relaxed), self.waker[1].load(Relaxed))
     }
 

@@ -2,7 +2,11 @@
 
 use std::task::{Context, Poll};
 
-use super::{Alarm, Registration, Timer};
+use super::alarm::Alarm;
+use super::background;
+use super::clock::Clock;
+use super::registration::Registration;
+use super::timer::Timer;
 use crate::time::{Instant, system, ticks};
 
 /// Time as it goes on from a clock's last reading, at the speed of a fallback timer.
@@ -25,18 +29,25 @@ impl RetiredClock {
             fallback_reading,
         }
     }
+}
 
-    pub fn now(&self) -> Instant {
+impl Clock for RetiredClock {
+    fn now(&self) -> Instant {
         read(self.fallback.as_ref()).rebase(self.fallback_reading, self.last_reading)
+    }
+
+    fn is_virtual(&self) -> bool {
+        let fallback = self.fallback.as_ref();
+        fallback.map_or(!system::HAS_CLOCK, Timer::is_virtual)
     }
 }
 
 /// The time on `fallback`. With neither that nor a system clock, time stands still.
 fn read(fallback: Option<&Timer>) -> Instant {
-    match fallback.is_some() || system::HAS_CLOCK {
-        true => Timer::now_on(fallback),
-        false => Instant::ANCHOR,
+    if fallback.is_none() && !system::HAS_CLOCK {
+        return Instant::ANCHOR;
     }
+    Timer::now_on(fallback)
 }
 
 /// An alarm that is one deadline on the fallback timer.
@@ -59,8 +70,14 @@ impl Alarm for FallbackAlarm {
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
         let clock = &mut self.clock;
         let when = ticks(when.rebase(clock.last_reading, clock.fallback_reading));
-        let timer = clock.fallback.get_or_insert_with(Timer::background);
-        self.registration.poll_by_clock(timer, when, cx.waker())
+        let background = || background::timer().local();
+        let timer = clock.fallback.get_or_insert_with(background);
+        if timer.engine().has_come(when) {
+            self.registration.cancel(timer);
+            return Poll::Ready(());
+        }
+        self.registration.wait(timer, || when, cx.waker());
+        Poll::Pending
     }
 }
 

@@ -4,12 +4,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-/// A timer's figures at one moment, from [`Timer::stats`](super::Timer::stats).
+/// A timer's figures at one moment, from [`Timer::stats`](crate::Timer::stats).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// The futures that wait on it now. On a runtime's timer, each other thread's last timeout may
-    /// still be among them.
+    /// The futures that wait on it now. Each other thread's last timeout may still be among them, and
+    /// so is each block with a deadline that a [`Budget`](crate::Budget) was taken from.
     pub waiting: usize,
     /// How many its turns have woken. A deadline that was moved later counts at its old time too.
     pub fired: u64,

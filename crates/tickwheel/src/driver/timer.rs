@@ -5,9 +5,9 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 
-use super::shard::Shard;
-use super::{Engine, Stats, background, last_timeout};
-use crate::time::{Instant, system};
+use super::clock::Clock;
+use super::engine::{Engine, Shard, Turner, Turning};
+use crate::time::{Instant, NEVER, system, ticks};
 
 /// A clock, and the wheels that hold deadlines on it. Clones are cheap and share them.
 ///
@@ -30,38 +30,27 @@ impl UnwindSafe for Timer {}
 impl RefUnwindSafe for Timer {}
 
 impl Timer {
-    /// The timer that works on any executor. Its one thread starts when something first waits.
-    ///
-    /// If the system refuses to start that thread, the poll panics, and the next one tries again.
-    /// The thread doesn't survive `fork`.
-    pub fn background() -> Timer {
-        background::timer().local()
-    }
-
     /// The time on this timer's clock.
     #[inline]
     pub fn now(&self) -> Instant {
         self.engine().now()
     }
 
-    /// How many futures wait on this timer, how many it has woken, and how late. It takes each of
-    /// the timer's locks in turn, so call it for a report and not for each request.
-    ///
-    /// ```
-    /// use std::time::Duration;
-    ///
-    /// let clock = tickwheel::ManualClock::new();
-    /// clock.block_on(clock.timer().sleep(Duration::from_secs(1)));
-    /// let stats = clock.timer().stats();
-    /// assert_eq!((stats.waiting, stats.fired, stats.worst_lateness), (0, 1, Duration::ZERO));
-    /// ```
-    pub fn stats(&self) -> Stats {
-        last_timeout::forget(self.engine());
-        self.engine().stats()
+    /// Whether its clock is in virtual time at present: a [`ManualClock`](crate::ManualClock), paused
+    /// tokio, or a [custom clock](crate::driver::Clock::is_virtual) that says so.
+    pub fn is_virtual(&self) -> bool {
+        self.engine().is_virtual()
     }
 
-    pub(super) fn on(shard: Arc<Shard>) -> Timer {
-        Timer(shard)
+    /// A new engine, as one timer for each of its shards.
+    pub(crate) fn start(
+        clock: impl Clock,
+        shards: usize,
+        turning: Turning,
+        turner: impl FnOnce(&Weak<Engine>) -> Arc<dyn Turner>,
+    ) -> Box<[Timer]> {
+        let shards = Engine::start(clock, shards, turning, turner);
+        shards.into_iter().map(Timer).collect()
     }
 
     #[inline]
@@ -104,22 +93,19 @@ impl Timer {
 
     /// Tells clocks apart: instants mean the same where this is equal. `None` is the system clock.
     pub(crate) fn clock_of(timer: Option<&Timer>) -> usize {
-        let custom = (timer.map(Timer::engine)).filter(|engine| !engine.is_on_system_clock());
+        let engine = timer.map(Timer::engine);
+        let custom = engine.filter(|engine| !engine.is_on_system_clock());
         custom.map_or(0, |engine| std::ptr::from_ref(engine).addr())
     }
 
-    /// The deadline on `to` that leaves as much time as `when` does on `from`.
-    pub(crate) fn translate(
-        when: Instant,
-        from: Option<&Timer>,
-        to: Option<&Timer>,
-    ) -> Option<Instant> {
-        if Timer::clock_of(from) == Timer::clock_of(to) {
-            return Some(when);
+    /// The tick on `to` that leaves as much time as the tick `when` does on `from`.
+    pub(crate) fn translate(when: u64, from: Option<&Timer>, to: Option<&Timer>) -> u64 {
+        if when >= NEVER || Timer::clock_of(from) == Timer::clock_of(to) {
+            return when.min(NEVER);
         }
         // This clock is read first, so that the time between the readings is not granted.
         let now = Timer::now_on(to);
-        Instant::finite(when.rebase(Timer::now_on(from), now).as_nanos())
+        ticks(Instant::from_nanos(when).rebase(Timer::now_on(from), now))
     }
 }
 
@@ -129,7 +115,7 @@ impl fmt::Debug for Timer {
     }
 }
 
-/// Gives a [`Driver`](super::Driver)'s timer for as long as the driver exists. An adapter can keep it
+/// Gives a [`Driver`](crate::driver::Driver)'s timer for as long as the driver exists. An adapter can keep it
 /// in a registry or a thread-local without keeping a dead runtime's wheels.
 #[derive(Clone, Debug)]
 pub struct WeakTimer {

@@ -8,20 +8,32 @@
 //! chain, each set by the callback of the last, which Chrome runs once a minute in a hidden tab.
 
 use std::cell::RefCell;
-use std::sync::LazyLock;
-use std::task::{Context, Poll};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use wasm_bindgen::prelude::{Closure, JsValue, wasm_bindgen};
 
-use super::{Alarm, Driver, SystemClock, Timer, streak};
+use super::clock::SystemClock;
+use super::engine::{Engine, Turner, Turning};
+use super::forced_yield;
+use super::timer::Timer;
+use crate::sync::{Relaxed, SHARDS};
 use crate::time::{Instant, system};
 
-static DRIVER: LazyLock<Driver> = LazyLock::new(|| Driver::with_alarm(SystemClock, WebAlarm));
+/// About 24.8 days. A longer `setTimeout` overflows, and fires at once.
+const LONGEST_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
+
+/// One for each shard.
+static TIMERS: LazyLock<Box<[Timer]>> = LazyLock::new(|| {
+    let turner = |_: &_| Arc::new(TimeoutSetter) as _;
+    let timers = Timer::start(SystemClock, SHARDS, Turning::Automatic, turner);
+    timers[0].engine().reports_unarmed.store(true, Relaxed);
+    timers
+});
 
 #[inline]
 pub(crate) fn timer() -> &'static Timer {
-    &DRIVER.timers[0]
+    &TIMERS[0]
 }
 
 #[wasm_bindgen]
@@ -70,7 +82,7 @@ extern "C" {
     fn hidden(this: &Document) -> bool;
 }
 
-// These can't be fields of the alarm, which must be `Send`.
+// These can't be fields of the turner, which must be `Send`.
 thread_local! {
     static PENDING: RefCell<Option<PendingTimeout>> = const { RefCell::new(None) };
     static ON_TIMEOUT: Closure<dyn Fn()> = Closure::new(on_timeout);
@@ -127,50 +139,46 @@ fn in_a_new_task(work: fn()) {
 }
 
 fn turn() {
-    // The event loop has this thread, so no task is keeping it.
-    streak::end();
-    // The driver sets its alarm for the next turn by itself.
-    let _ = DRIVER.turn();
+    forced_yield::end_run();
+    if let Some(next) = timer().engine().turn() {
+        fire_by(next);
+    }
 }
 
 fn clear_if_unarmed() {
     let engine = timer().engine();
-    engine.alarm.resume_disarming();
+    engine.reports_unarmed.store(true, Relaxed);
     // A turn to tick zero lets no time pass. It only looks for the next deadline.
     if engine.turn_until(0).is_none() {
         clear();
     }
 }
 
-/// It turns the driver itself, and so needs no waker.
-struct WebAlarm;
-
-impl Alarm for WebAlarm {
-    fn poll_until(&mut self, when: Instant, _: &mut Context<'_>) -> Poll<()> {
-        if pending_until().is_none_or(|pending| when < pending) {
-            set(when);
-            // The caller may be in a chain of the page's own timeouts, which would throttle this one
-            // and with it every deadline. So set it again from outside.
-            if DOCUMENT.with(|document| document.as_ref().is_some_and(Document::hidden)) {
-                in_a_new_task(|| pending_until().into_iter().for_each(set));
-            }
-        }
-        Poll::Pending
+fn fire_by(when: Instant) {
+    if pending_until().is_some_and(|pending| pending <= when) {
+        return;
     }
-
-    /// About 24.8 days. A longer `setTimeout` overflows, and fires at once.
-    fn longest_wait(&self) -> Duration {
-        Duration::from_millis(i32::MAX as u64)
+    set(when.min(system::now() + LONGEST_TIMEOUT));
+    // The caller may be in a chain of the page's own timeouts, which would throttle this one and with
+    // it every deadline. So set it again from outside.
+    if DOCUMENT.with(|document| document.as_ref().is_some_and(Document::hidden)) {
+        in_a_new_task(|| pending_until().into_iter().for_each(set));
     }
+}
 
-    /// A pending timeout keeps node and Deno alive, and some hosts cancel it with the request that set
-    /// it. To clear it here would cost a loop of timeouts a `setTimeout` each, so a microtask does that,
-    /// unless something is armed by then.
-    fn disarm(&mut self) -> bool {
-        if pending_until().is_none() {
-            return true;
+struct TimeoutSetter;
+
+impl Turner for TimeoutSetter {
+    fn follow_plan(&self, engine: &Engine, _: &dyn Fn()) {
+        if let Some(when) = engine.wake_at() {
+            return fire_by(when);
         }
-        CLEAR_IF_UNARMED.with(queue_microtask);
-        false
+        // A pending timeout keeps node and Deno alive, and some hosts cancel it with the request that
+        // set it. To clear it here would cost a loop of timeouts a `setTimeout` each, so a microtask
+        // does that, unless something is armed by then.
+        if pending_until().is_some() {
+            engine.reports_unarmed.store(false, Relaxed);
+            CLEAR_IF_UNARMED.with(queue_microtask);
+        }
     }
 }

@@ -3,14 +3,14 @@
 ///
 /// ```
 /// pin_project_lite::pin_project! {
-///     pub struct IdleSink<S> {
+///     pub struct Limited<S> {
 ///         #[pin]
 ///         inner: S,
 ///         watchdog: tickwheel::Watchdog,
 ///     }
 /// }
 ///
-/// impl<S> IdleSink<S> {
+/// impl<S> Limited<S> {
 ///     tickwheel::wrapper_accessors!(S);
 /// }
 /// ```

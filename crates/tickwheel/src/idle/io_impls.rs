@@ -18,7 +18,7 @@ macro_rules! __idle_io_impls {
             ) -> Poll<io::Result<usize>> {
                 let this = self.project();
                 let bytes = |moved: &io::Result<usize>| *moved.as_ref().unwrap_or(&0);
-                (this.watchdog).watch_bytes(direction, cx, |cx| operation(this.inner, cx), bytes)?
+                this.watchdog.watch_bytes(direction, cx, |cx| operation(this.inner, cx), bytes)?
             }
         }
 
@@ -70,13 +70,13 @@ macro_rules! __idle_io_impls {
                 use $crate::Direction::Write;
                 let this = self.project();
                 ::std::task::ready!(this.watchdog.poll_total(Write, cx))?;
-                (this.watchdog).watch_wait(Write, cx, |cx| this.inner.poll_flush(cx))?
+                this.watchdog.watch_wait(Write, cx, |cx| this.inner.poll_flush(cx))?
             }
 
             fn $poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
                 use $crate::Direction::Write;
                 let this = self.project();
-                (this.watchdog).watch_wait(Write, cx, |cx| this.inner.$poll_close(cx))?
+                this.watchdog.watch_wait(Write, cx, |cx| this.inner.$poll_close(cx))?
             }
 
             $($more)*

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use super::rate::MinRate;
-use super::{Direction, IdleIo, IdleStream, Watchdog};
-use crate::block::{Deadline, Kind, Window};
+use super::{Direction, IdleIo, IdleSink, IdleStream, Watchdog};
+use crate::block::{Kind, Window, stack};
+use crate::deadline::Deadline;
 use crate::driver::Timer;
 use crate::time::{Instant, IntoDeadline, Limit, Origin, ticks};
 use crate::timeout::Timeout;
@@ -27,6 +28,8 @@ use crate::timeout::Timeout;
 #[must_use = "limits do nothing until they are put on a stream, a socket or a scope"]
 pub struct Idle {
     pub(super) timer: Timer,
+    /// Whether a scope makes `timer` the current one inside it.
+    passes_timer: bool,
     pub(super) window: Option<Duration>,
     pub(super) only: Option<Direction>,
     pub(super) min_rate: Option<MinRate>,
@@ -37,9 +40,10 @@ pub struct Idle {
 
 impl Idle {
     #[track_caller]
-    pub(crate) fn new(timer: Timer, window: Option<Duration>) -> Idle {
+    pub(crate) fn new((timer, passes_timer): (Timer, bool), window: Option<Duration>) -> Idle {
         Idle {
             timer,
+            passes_timer,
             window,
             only: None,
             min_rate: None,
@@ -79,7 +83,7 @@ impl Idle {
     }
 
     /// Makes the window one for writes alone: the reverse of [`reads_only`](Self::reads_only), which
-    /// it replaces. A stream or an HTTP body is only read, and so is left with no window.
+    /// it replaces. A stream or an HTTP body is only read, and refuses it: see [`sink`](Self::sink).
     pub fn writes_only(self) -> Idle {
         let only = Some(Direction::Write);
         Idle { only, ..self }
@@ -93,8 +97,8 @@ impl Idle {
     /// [`Idle`](crate::ElapsedKind::Idle) if a whole window passed in silence, and otherwise
     /// [`Rate`](crate::ElapsedKind::Rate).
     ///
-    /// It is for readers, writers and HTTP bodies, and needs a window. Streams and scopes have no bytes
-    /// to count, and ignore it. A pause between two messages is waiting too, so on a connection that
+    /// It is for readers, writers and HTTP bodies, and needs a window. Streams, sinks and scopes have no
+    /// bytes to count, and ignore it. A pause between two messages is waiting too, so on a connection that
     /// is kept alive put it on each body, or [`touch`](Watchdog::touch) as each message starts.
     ///
     /// ```
@@ -120,8 +124,55 @@ impl Idle {
     }
 
     /// Puts the limits on a `Stream`. If that is a `Sink` too, as a websocket is, so is the wrapper.
+    ///
+    /// # Panics
+    ///
+    /// If there is a window, and it is [for writes only](Self::writes_only).
+    #[track_caller]
     pub fn stream<S>(&self, stream: S) -> IdleStream<S> {
+        assert!(
+            !self.has_window_only_for(Direction::Write),
+            "a stream is only read, so a `writes_only()` window would never act on it: \
+             use `sink` to limit its sends, or leave out `writes_only()`"
+        );
         IdleStream::new(stream, self.watchdog())
+    }
+
+    /// Puts the limits on the sends of a `Sink`. If that is a `Stream` too, so is the wrapper.
+    ///
+    /// ```
+    /// use std::{io, time::Duration};
+    /// use futures::{SinkExt, channel::mpsc};
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let (sender, _never_reads) = mpsc::channel::<&str>(0);
+    /// let mut sender = tickwheel::idle(Duration::from_secs(5)).sink(sender.sink_map_err(io::Error::other));
+    /// assert_eq!(sender.send("hello").await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    /// # });
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If there is a window, and it is [for reads only](Self::reads_only).
+    #[track_caller]
+    pub fn sink<S>(&self, sink: S) -> IdleSink<S> {
+        assert!(
+            !self.has_window_only_for(Direction::Read),
+            "a sink is only written, so a `reads_only()` window would never act on it: \
+             use `stream` to limit what it receives, or leave out `reads_only()`"
+        );
+        // It has no bytes to count, so under a rate every wait would add up for ever.
+        let limits = Idle {
+            min_rate: None,
+            ..self.clone()
+        };
+        IdleSink::new(sink, limits.watchdog())
+    }
+
+    /// For a wrapper that has only the other direction, and must refuse such limits.
+    #[doc(hidden)]
+    pub fn has_window_only_for(&self, direction: Direction) -> bool {
+        self.window.is_some() && self.only == Some(direction)
     }
 
     /// Puts the limits on a reader or writer of futures-io's. `tickwheel-tokio` has the same for
@@ -160,9 +211,13 @@ impl Idle {
         let total = self.start_total();
         let kind = Kind::Idle(Window::start(&timer, Limit::new(self.window)));
         let origin = self.origin.with_limit(total.limit);
-        Timeout::scope(timer, total.when, origin, kind, |total| {
-            body(Activity(total))
-        })
+        Timeout::scope(
+            (timer, self.passes_timer),
+            total.when,
+            origin,
+            kind,
+            |total| body(Activity(total)),
+        )
     }
 
     pub(super) fn start_total(&self) -> Total {
@@ -201,15 +256,23 @@ pub struct Activity(Deadline);
 impl Activity {
     /// Starts the idle window again. After the scope has ended it does nothing.
     ///
-    /// Inside its own block it only sets a flag, and the window starts when the block next waits.
-    /// From elsewhere it reads the clock.
+    /// Inside its own block it only sets a flag, and the window starts when the block next waits or
+    /// passes a [`checkpoint`](crate::checkpoint). From elsewhere it reads the clock.
     #[inline]
     pub fn touch(&self) {
-        self.0.0.touch();
+        let block = &self.0.0;
+        match block.window() {
+            Some(window) if stack::is_inside(block) => window.set_touched(true),
+            Some(window) => {
+                window.restart(block.timer());
+                block.moved(false);
+            }
+            None => {}
+        }
     }
 
     /// Changes the idle window, also the one that is running: it still counts from the last touch.
-    /// `None` removes it.
+    /// `None` removes it. If there was none, a whole one starts now.
     ///
     /// ```
     /// use std::{future::pending, time::Duration};
@@ -223,7 +286,11 @@ impl Activity {
     /// # });
     /// ```
     pub fn set_window(&self, window: impl Into<Option<Duration>>) {
-        self.0.0.set_window(Limit::new(window));
+        let block = &self.0.0;
+        if let Some(current) = block.window() {
+            current.set_limit(block.timer(), Limit::new(window));
+            block.moved(true);
+        }
     }
 
     /// The handle on the scope's total. It counts as [expired](Deadline::expired) whichever limit

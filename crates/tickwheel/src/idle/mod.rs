@@ -5,10 +5,12 @@ mod io;
 mod io_impls;
 mod limits;
 mod rate;
+mod sink;
 mod stream;
 mod watchdog;
 
 pub use io::IdleIo;
 pub use limits::{Activity, Idle};
+pub use sink::IdleSink;
 pub use stream::IdleStream;
 pub use watchdog::{Direction, Watchdog};

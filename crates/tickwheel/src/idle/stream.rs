@@ -14,7 +14,8 @@ pin_project_lite::pin_project! {
     /// are still in the [stream inside](Self::into_inner).
     ///
     /// A `Sink` passes through. Sending is neither limited nor progress, so your own pings don't keep
-    /// a dead peer connected, and a goodbye can still be sent after an expiry.
+    /// a dead peer connected, and a goodbye can still be sent after an expiry. To limit sends, wrap it
+    /// in [`Idle::sink`](crate::Idle::sink) too.
     #[derive(Debug)]
     #[must_use = "streams do nothing unless they are polled"]
     pub struct IdleStream<S> {
@@ -58,10 +59,10 @@ impl<S: Stream> Stream for IdleStream<S> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        match self.ended {
-            true => (0, Some(0)),
-            false => (0, self.inner.size_hint().1.and_then(|n| n.checked_add(1))),
+        if self.ended {
+            return (0, Some(0));
         }
+        (0, self.inner.size_hint().1.and_then(|n| n.checked_add(1)))
     }
 }
 

@@ -28,6 +28,8 @@ use super::{Instant, Limit};
 pub struct Elapsed {
     when: Instant,
     kind: ElapsedKind,
+    /// Tells a call of `cancel` from the other cause of `Cancelled`, the end of a budget's block.
+    is_from_cancel: bool,
     origin: Origin,
 }
 
@@ -64,19 +66,32 @@ pub enum ElapsedKind {
     /// The [`min_rate`](crate::Idle::min_rate) of idle limits: bytes came, but fell a whole window
     /// behind it. The error's [limit](Elapsed::limit) is that window.
     Rate,
-    /// No limit: a block of a [`Budget`](crate::Budget) completed or was dropped. As an
-    /// [`io::Error`] it is of kind `Other`.
+    /// No limit: the block was [cancelled](crate::Deadline::cancel), or a block of a
+    /// [`Budget`](crate::Budget) completed or was dropped. As an [`io::Error`] it is of kind `Other`.
     Cancelled,
 }
 
 impl Elapsed {
     pub(crate) fn new(when: u64, kind: ElapsedKind, origin: Origin) -> Elapsed {
-        let when = Instant::from_nanos(when);
-        Elapsed { when, kind, origin }
+        Elapsed {
+            when: Instant::from_nanos(when),
+            kind,
+            is_from_cancel: false,
+            origin,
+        }
+    }
+
+    /// The error of a block that the caller cancels, with effect from the tick `when`.
+    #[track_caller]
+    pub(crate) fn from_cancel(when: u64) -> Elapsed {
+        Elapsed {
+            is_from_cancel: true,
+            ..Elapsed::new(when, ElapsedKind::Cancelled, Origin::caller(Limit::NONE))
+        }
     }
 
     /// The deadline that expired; it may have been noticed later. For
-    /// [`Cancelled`](ElapsedKind::Cancelled), when the block ended.
+    /// [`Cancelled`](ElapsedKind::Cancelled), when the cancellation took effect or the block ended.
     pub fn when(&self) -> Instant {
         self.when
     }
@@ -91,7 +106,8 @@ impl Elapsed {
         self.origin.limit.duration()
     }
 
-    /// The call that made the block, or for idle limits the call of [`idle`](crate::idle).
+    /// The call that made the block or [cancelled](crate::Deadline::cancel) it; for idle limits, the
+    /// call of [`idle`](crate::idle).
     ///
     /// ```
     /// use std::{future::pending, time::Duration};
@@ -130,7 +146,8 @@ impl Elapsed {
 
 impl PartialEq for Elapsed {
     fn eq(&self, other: &Elapsed) -> bool {
-        (self.when, self.kind) == (other.when, other.kind)
+        (self.when, self.kind, self.is_from_cancel)
+            == (other.when, other.kind, other.is_from_cancel)
             && self.limit_in_text() == other.limit_in_text()
     }
 }
@@ -146,6 +163,7 @@ impl fmt::Display for Elapsed {
             }
             (ElapsedKind::Total, Some(limit)) => write!(f, "total limit of {limit:?} reached")?,
             (ElapsedKind::Total, None) => f.write_str("total deadline reached")?,
+            (ElapsedKind::Cancelled, _) if self.is_from_cancel => f.write_str("cancelled")?,
             (ElapsedKind::Cancelled, _) => f.write_str("cancelled: its block ended")?,
             _ => f.write_str("deadline expired")?,
         }
@@ -190,7 +208,7 @@ impl From<Elapsed> for io::Error {
 pub enum RescheduleError {
     /// Its own deadline ended it.
     Expired,
-    /// It completed, or was dropped.
+    /// It completed, or was cancelled or dropped.
     Finished,
 }
 

@@ -1,8 +1,18 @@
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant as StdInstant};
 
-use super::system::STD_ANCHOR;
+/// False on `wasm32-unknown-unknown`, where `std` knows nothing of the host.
+pub(super) const STD_HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
+
+/// The `std` instant that is [`Instant::ANCHOR`].
+static STD_ANCHOR: LazyLock<StdInstant> = LazyLock::new(|| {
+    if !STD_HAS_CLOCK {
+        panic!("this target has no `std::time::Instant`: keep the `tickwheel::Instant`");
+    }
+    StdInstant::now()
+});
 
 /// Deadlines from here up never come. The values above it mark the states of a block.
 pub(crate) const NEVER: u64 = u64::MAX - 3;
@@ -99,7 +109,8 @@ impl Add<Duration> for Instant {
 
     #[inline]
     fn add(self, duration: Duration) -> Instant {
-        Instant((self.0).saturating_add(checked_nanos(duration).unwrap_or(u64::MAX)))
+        let nanos = checked_nanos(duration).unwrap_or(u64::MAX);
+        Instant(self.0.saturating_add(nanos))
     }
 }
 
@@ -148,9 +159,10 @@ impl From<StdInstant> for Instant {
 
 impl From<Instant> for StdInstant {
     fn from(instant: Instant) -> StdInstant {
-        let step = match instant >= Instant::ANCHOR {
-            true => StdInstant::checked_add,
-            false => StdInstant::checked_sub,
+        let step = if instant >= Instant::ANCHOR {
+            StdInstant::checked_add
+        } else {
+            StdInstant::checked_sub
         };
         let mut reached = *STD_ANCHOR;
         let mut distance = Duration::from_nanos(instant.0.abs_diff(Instant::ANCHOR.0));

@@ -5,11 +5,6 @@ mod instant;
 mod into_deadline;
 mod limit;
 pub(crate) mod system;
-#[cfg(not(any(
-    tickwheel_loom,
-    all(feature = "web", target_family = "wasm", target_os = "unknown")
-)))]
-mod uptime;
 
 pub(crate) use error::Origin;
 pub use error::{Elapsed, ElapsedKind, RescheduleError};

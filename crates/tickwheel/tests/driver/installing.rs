@@ -2,13 +2,21 @@
 
 use std::cell::RefCell;
 
-use tickwheel::driver::{install, install_contextual};
+use tickwheel::driver::{Lookup, install, install_lookup};
 use tickwheel::{ManualClock, Timer};
 
 use crate::probe::ms;
 
 thread_local! {
     static RUNTIMES: RefCell<[Option<Timer>; 2]> = const { RefCell::new([None, None]) };
+}
+
+struct Runtime(usize);
+
+impl Lookup for Runtime {
+    fn timer(&self) -> Option<Timer> {
+        RUNTIMES.with_borrow(|runtimes| runtimes[self.0].clone())
+    }
 }
 
 #[test]
@@ -20,8 +28,8 @@ fn lookups_come_in_order_and_before_the_first_default() {
     });
     install(default.clone());
     install(ignored);
-    install_contextual(|| RUNTIMES.with_borrow(|runtimes| runtimes[0].clone()));
-    install_contextual(|| RUNTIMES.with_borrow(|runtimes| runtimes[1].clone()));
+    install_lookup(Runtime(0));
+    install_lookup(Runtime(1));
     assert_eq!(tickwheel::now(), default.now());
 
     for (index, timer) in [(1, second), (0, first)] {

@@ -2,8 +2,6 @@ mod progress;
 mod side;
 
 use std::fmt;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -12,7 +10,8 @@ use self::side::{Side, Terms};
 use super::Idle;
 use super::limits::Total;
 use super::rate::MinRate;
-use crate::driver::{self, Timer};
+use crate::block::expiry::BodyPoll;
+use crate::driver::Timer;
 use crate::time::{Elapsed, ElapsedKind, Instant, IntoDeadline, Limit, NEVER, Origin};
 
 /// Which half of a connection an operation belongs to. A source with one half is `Read`.
@@ -31,7 +30,7 @@ pub enum Direction {
 ///   blamed on the peer. Dropping a pending read and starting another doesn't restart it.
 /// - Progress in either direction counts for both, unless the window is for [one](Idle::reads_only).
 ///   Each direction has its own waker.
-/// - With no total, it reads no clock and takes no lock while operations are ready.
+/// - With no total, it reads no clock and takes no lock while operations are ready and none waits.
 /// - After an `Idle` or `Rate` error the operation may be tried again, with a new window. A total is
 ///   final, unless it is changed.
 ///
@@ -58,7 +57,7 @@ pub struct Watchdog {
     lag: u64,
     total: Total,
     /// True once the total's expiry has been traced. Every later call fails too, but is no news.
-    is_total_traced: AtomicBool,
+    is_total_traced: bool,
     origin: Origin,
     /// By direction.
     sides: [Side; 2],
@@ -76,7 +75,7 @@ impl Watchdog {
             min_rate: limits.min_rate,
             lag: 0,
             total: limits.start_total(),
-            is_total_traced: AtomicBool::new(false),
+            is_total_traced: false,
             origin: limits.origin,
             sides: [Side::new(), Side::new()],
             is_at_rest: false,
@@ -143,43 +142,40 @@ impl Watchdog {
         cx: &mut Context<'_>,
         operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Result<T, Elapsed>> {
-        let had_coop_budget = self.is_at_rest || self.sample_coop_budget(direction);
+        let before = self.before_poll(direction);
         let Poll::Ready(output) = operation(cx) else {
-            return (self.poll_limits(direction, true, had_coop_budget, cx)).map(Err);
+            return self
+                .poll_limits(direction, true, before, cx.waker())
+                .map(Err);
         };
-        if (self.sides[direction as usize].wait).is_some_and(|wait| wait.is_quiet) {
-            self.note(direction, Progress::EndOfWait);
+        if self.sides[direction as usize]
+            .wait
+            .is_some_and(|wait| wait.is_quiet)
+        {
+            self.note(direction, Progress::EndOfWait, Some(cx.waker()));
         }
         Poll::Ready(Ok(output))
     }
 
     /// Fails if the total has been reached. With no total it reads no clock.
-    #[inline]
-    pub fn check_total(&self) -> Result<(), Elapsed> {
-        match self.is_total_reached() {
-            true => Err(self.total_error()),
-            false => Ok(()),
-        }
-    }
-
-    /// [`check_total`](Self::check_total) for a `poll` function. It is pending only to make a task
-    /// yield that gets the error again and again, and has then woken it.
+    ///
+    /// It is pending only to make a task yield that gets the error again and again, and has then woken it.
     #[inline]
     pub fn poll_total(
         &mut self,
         direction: Direction,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Elapsed>> {
-        match self.is_total_reached() {
-            true => self.poll_total_error(direction, cx).map(Err),
-            false => Poll::Ready(Ok(())),
+        if self.is_total_reached() {
+            return self.poll_total_error(direction, cx).map(Err);
         }
+        Poll::Ready(Ok(()))
     }
 
     /// Notes progress in `direction`. The next wait has a whole window, whatever the minimum rate.
     #[inline]
     pub fn touch(&mut self, direction: Direction) {
-        self.note(direction, Progress::Whole);
+        self.note(direction, Progress::Whole, None);
     }
 
     /// Notes that `bytes` moved in `direction`. Under a [minimum rate](Idle::min_rate) they give back
@@ -189,7 +185,7 @@ impl Watchdog {
     /// peer, so only the first in a row counts for the other direction.
     #[inline]
     pub fn touch_bytes(&mut self, direction: Direction, bytes: usize) {
-        self.note(direction, Progress::Bytes(bytes));
+        self.note(direction, Progress::Bytes(bytes), None);
     }
 
     /// The idle window.
@@ -197,8 +193,12 @@ impl Watchdog {
         self.window
     }
 
-    /// Changes the idle window, also for a wait that has begun.
+    /// Changes the idle window, also for a wait that has begun. If there was none, a whole one starts.
     pub fn set_window(&mut self, window: impl Into<Option<Duration>>) {
+        if Limit::new(self.window) == Limit::NONE {
+            self.lag = 0;
+            self.sides.iter_mut().for_each(Side::forget_start);
+        }
         self.window = window.into();
         self.apply_new_limits();
     }
@@ -219,7 +219,7 @@ impl Watchdog {
     }
 
     fn replace_total(&mut self, total: Total) {
-        (self.total, self.is_total_traced) = (total, AtomicBool::new(false));
+        (self.total, self.is_total_traced) = (total, false);
         self.apply_new_limits();
     }
 
@@ -235,7 +235,9 @@ impl Watchdog {
 
     fn apply_new_limits(&mut self) {
         self.is_at_rest = false;
-        self.sides.iter().for_each(Side::wake);
+        for side in &mut self.sides {
+            side.wake(&self.timer);
+        }
     }
 
     /// It is kept this small so that a run of ready items makes no further call.
@@ -251,21 +253,14 @@ impl Watchdog {
             return self.watch_with_checks(direction, cx, operation, progress);
         }
         let Poll::Ready(output) = operation(cx) else {
-            self.leave_rest(direction, cx.waker());
-            return Poll::Pending;
+            return self
+                .poll_limits(direction, false, BodyPoll::Unchecked, cx.waker())
+                .map(Err);
         };
         if progress(&output) == Progress::Bytes(0) {
             self.note_end(direction);
         }
         Poll::Ready(Ok(output))
-    }
-
-    /// Begins a wait from rest, where it can't be an expiry.
-    #[inline(never)]
-    fn leave_rest(&mut self, direction: Direction, waker: &Waker) {
-        self.is_at_rest = false;
-        let window = self.window_for(direction);
-        self.sides[direction as usize].begin_wait(&self.timer, window, waker);
     }
 
     #[inline(never)]
@@ -279,11 +274,13 @@ impl Watchdog {
         if self.is_total_reached() {
             return self.poll_total_error(direction, cx).map(Err);
         }
-        let had_coop_budget = self.sample_coop_budget(direction);
+        let before = self.before_poll(direction);
         let Poll::Ready(output) = operation(cx) else {
-            return (self.poll_limits(direction, false, had_coop_budget, cx)).map(Err);
+            return self
+                .poll_limits(direction, false, before, cx.waker())
+                .map(Err);
         };
-        self.note(direction, progress(&output));
+        self.note(direction, progress(&output), Some(cx.waker()));
         Poll::Ready(Ok(output))
     }
 
@@ -304,11 +301,9 @@ impl Watchdog {
         self.total.when < NEVER || self.window == Some(Duration::ZERO)
     }
 
-    /// Asks only if a `Pending` could be an expiry, so that a run of ready items doesn't pay.
     #[inline]
-    fn sample_coop_budget(&self, direction: Direction) -> bool {
-        let may_expire = self.sides[direction as usize].wait.is_some() || self.can_expire_at_once();
-        !may_expire || driver::has_coop_budget()
+    fn before_poll(&self, direction: Direction) -> BodyPoll {
+        self.sides[direction as usize].gate.before_poll()
     }
 
     #[inline]
@@ -316,10 +311,10 @@ impl Watchdog {
         self.total.when < NEVER && self.timer.engine().has_come(self.total.when)
     }
 
-    fn total_error(&self) -> Elapsed {
+    fn total_error(&mut self) -> Elapsed {
         let origin = self.origin.with_limit(self.total.limit);
         let elapsed = Elapsed::new(self.total.when, ElapsedKind::Total, origin);
-        if !self.is_total_traced.swap(true, Relaxed) {
+        if !std::mem::replace(&mut self.is_total_traced, true) {
             elapsed.trace(|| self.timer.now());
         }
         elapsed
@@ -327,17 +322,19 @@ impl Watchdog {
 
     #[cold]
     fn poll_total_error(&mut self, direction: Direction, cx: &mut Context<'_>) -> Poll<Elapsed> {
-        let pace = &mut self.sides[direction as usize].pace;
-        ready!(pace.poll_report(Some(&self.timer), cx.waker()));
+        let side = &mut self.sides[direction as usize];
+        ready!(side.gate.poll_report(&self.timer, cx.waker()));
+        side.stop(&self.timer);
         Poll::Ready(self.total_error())
     }
 
+    #[inline(never)]
     fn poll_limits(
         &mut self,
         direction: Direction,
         is_quiet: bool,
-        had_coop_budget: bool,
-        cx: &mut Context<'_>,
+        operation: BodyPoll,
+        waker: &Waker,
     ) -> Poll<Elapsed> {
         self.is_at_rest = false;
         let window = self.window_for(direction);
@@ -346,10 +343,12 @@ impl Watchdog {
             lag: self.lag,
             total: self.total.when,
             is_quiet,
-            had_coop_budget,
+            operation,
+            is_other_side_waiting: self.only.is_none()
+                && self.sides[1 - direction as usize].wait.is_some(),
         };
         let side = &mut self.sides[direction as usize];
-        let (kind, when) = ready!(side.poll_wait(&self.timer, terms, cx.waker()));
+        let (kind, when) = ready!(side.poll_wait(&self.timer, terms, waker));
         if kind == ElapsedKind::Total {
             return Poll::Ready(self.total_error());
         }

@@ -1,5 +1,7 @@
 //! What a ready operation does to the waits of both directions, and to the lag.
 
+use std::task::Waker;
+
 use super::{Direction, Watchdog};
 use crate::time::Limit;
 
@@ -15,8 +17,9 @@ pub(super) enum Progress {
 }
 
 impl Watchdog {
+    /// `waker` is that of the poll that made the progress, if it came from one.
     #[inline]
-    pub(super) fn note(&mut self, direction: Direction, progress: Progress) {
+    pub(super) fn note(&mut self, direction: Direction, progress: Progress, waker: Option<&Waker>) {
         let [read, write] = &mut self.sides;
         let (own, other) = match direction {
             Direction::Read => (read, write),
@@ -25,24 +28,26 @@ impl Watchdog {
         // Most often one direction has waited, and there is nothing else to see to.
         let is_simple = progress != Progress::Bytes(0)
             && self.min_rate.is_none()
+            && self.window.is_some()
+            && self.only.is_none_or(|only| only == direction)
             && other.wait.is_none()
             && !(own.is_at_end | other.is_at_end);
         if is_simple {
             own.end_wait();
             self.is_at_rest = !self.can_expire_at_once();
         } else {
-            self.end_waits(direction, progress);
+            self.end_waits(direction, progress, waker);
         }
     }
 
     /// Notes an operation that moved no bytes, out of the way of those that do.
     #[cold]
     pub(super) fn note_end(&mut self, direction: Direction) {
-        self.end_waits(direction, Progress::Bytes(0));
+        self.end_waits(direction, Progress::Bytes(0), None);
     }
 
-    /// Ends the wait in `direction`, and the other one too if `progress` counts for it.
-    fn end_waits(&mut self, direction: Direction, progress: Progress) {
+    /// Ends the wait in `direction`, and starts the other one again if `progress` counts for it.
+    fn end_waits(&mut self, direction: Direction, progress: Progress, waker: Option<&Waker>) {
         let (own, other) = (direction as usize, 1 - direction as usize);
         let was_at_end = self.sides[own].is_at_end;
         let is_at_end = match progress {
@@ -55,17 +60,27 @@ impl Watchdog {
         if let Some(rate) = self.min_rate.filter(|_| self.is_limited(direction)) {
             self.lag = match progress {
                 Progress::Whole => 0,
-                Progress::Bytes(bytes) => (self.lag_now(direction, counts_for_both))
+                Progress::Bytes(bytes) => self
+                    .lag_now(direction, counts_for_both)
                     .saturating_sub(rate.nanos_earned(bytes)),
                 Progress::EndOfWait => self.lag_now(direction, counts_for_both),
             };
         }
+        if self.window_for(direction) == Limit::NONE {
+            // No window would ever make it let go of the waker.
+            self.sides[own].stop(&self.timer);
+        }
         self.sides[own].end_wait();
         let other = &mut self.sides[other];
         if other.wait.is_some() && counts_for_both {
-            // It reads the clock for itself, when it starts to wait again.
-            other.wake();
-            other.end_wait();
+            let is_touch = waker.is_none() && progress == Progress::Whole;
+            if is_touch || waker.is_some_and(|waker| other.is_polled_by(waker)) {
+                // This task may have abandoned that operation. If not, it polls it and waits anew.
+                other.wake(&self.timer);
+                other.end_wait();
+            } else {
+                other.restart_wait(&self.timer, self.lag);
+            }
         }
         self.is_at_rest = !is_at_end
             && !other.is_at_end
@@ -76,11 +91,14 @@ impl Watchdog {
 
     /// The lag with the wait in `direction` added, or with the longer of both. It is a window at most.
     fn lag_now(&self, direction: Direction, of_both: bool) -> u64 {
-        let sides = match of_both {
-            true => &self.sides[..],
-            false => std::slice::from_ref(&self.sides[direction as usize]),
+        let sides = if of_both {
+            &self.sides[..]
+        } else {
+            std::slice::from_ref(&self.sides[direction as usize])
         };
         let longest = sides.iter().filter_map(|side| side.lag(&self.timer)).max();
-        (longest.unwrap_or(self.lag)).min(Limit::new(self.window).nanos)
+        longest
+            .unwrap_or(self.lag)
+            .min(Limit::new(self.window).nanos)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::task::{Poll, Waker, ready};
 
-use crate::block::Pace;
-use crate::driver::{CoopYields, Patience, Registration, Timer};
+use crate::block::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
+use crate::driver::forced_yield::is_noop;
+use crate::driver::{Registration, Timer, identity};
 use crate::time::{ElapsedKind, Instant, Limit, NEVER};
 
 pub(super) struct Side {
@@ -11,10 +12,10 @@ pub(super) struct Side {
     /// True from an operation that moved no bytes, as at the end of a stream, until the next that
     /// moves some.
     pub is_at_end: bool,
-    pub pace: Pace,
-    /// It stays armed when a wait ends, so that the next wait takes no lock.
+    pub gate: Gate,
+    /// It has the only copy of the waker. It stays armed when a wait ends, so that the next wait takes
+    /// no lock, and lets go of the waker when it fires: within a window.
     registration: Registration,
-    waker: Option<Waker>,
 }
 
 /// An operation that is pending.
@@ -22,12 +23,10 @@ pub(super) struct Side {
 pub(super) struct Wait {
     /// `None` until there is a window to measure.
     since: Option<Instant>,
-    /// The nanoseconds by which the peer was behind the minimum rate when it began.
+    /// The nanoseconds by which the peer was behind the minimum rate at `since`.
     lag: u64,
     /// True if the operation is under `watch_wait`.
     pub is_quiet: bool,
-    patience: Patience,
-    coop: CoopYields,
 }
 
 /// What a poll that was pending is judged by.
@@ -38,8 +37,9 @@ pub(super) struct Terms {
     /// The tick of the total.
     pub total: u64,
     pub is_quiet: bool,
-    /// As it was before the operation was polled.
-    pub had_coop_budget: bool,
+    pub operation: BodyPoll,
+    /// If so, it may have progress that its next poll will show.
+    pub is_other_side_waiting: bool,
 }
 
 impl Side {
@@ -47,20 +47,9 @@ impl Side {
         Side {
             wait: None,
             is_at_end: false,
-            pace: Pace::default(),
+            gate: Gate::new(false),
             registration: Registration::new(),
-            waker: None,
         }
-    }
-
-    /// A shorter way to what [`poll_wait`](Self::poll_wait) does when there is no wait yet, no lag and
-    /// no total, and the window isn't zero.
-    #[inline]
-    pub fn begin_wait(&mut self, timer: &Timer, window: Limit, waker: &Waker) {
-        self.keep_waker(waker);
-        let when = self.wait.insert(Wait::new(0)).end(window, timer);
-        self.pace = Pace::Waited;
-        self.registration.wait(timer, || when, waker);
     }
 
     /// Begins a wait or goes on with it. Is ready with the limit that ended it, and that one's tick.
@@ -72,39 +61,63 @@ impl Side {
         waker: &Waker,
     ) -> Poll<(ElapsedKind, u64)> {
         let Terms { window, total, .. } = terms;
-        let is_total_reached = total < NEVER && timer.engine().has_come(total);
-        self.keep_waker(waker);
-        let wait = self.wait.get_or_insert_with(|| Wait::new(terms.lag));
+        let wait = self.wait.get_or_insert(Wait {
+            since: None,
+            lag: terms.lag,
+            is_quiet: false,
+        });
         wait.is_quiet = terms.is_quiet;
-
-        let has_begun = wait.since.is_some();
         let window_end = wait.end(window, timer);
-        let is_window_over =
-            window.nanos == 0 || (has_begun && wait.patience.is_due(Some(timer), window_end));
-        if !is_window_over && !is_total_reached {
-            (wait.coop, self.pace) = (CoopYields::default(), Pace::Waited);
-            let when = window_end.min(total);
-            self.registration.wait(timer, || when, waker);
-            return Poll::Pending;
-        }
-
-        let due = window_end.min(total);
-        if self.registration.yield_if_woken_early(timer, due, waker)
-            || wait.coop.should_yield(terms.had_coop_budget, waker)
-        {
-            return Poll::Pending;
-        }
-        ready!(self.pace.poll_report(Some(timer), waker));
-        let expiry = if !is_window_over || total <= window_end {
+        let (kind, when) = if total <= window_end {
             (ElapsedKind::Total, total)
         } else if wait.lag == 0 {
             (ElapsedKind::Idle, window_end)
         } else {
             (ElapsedKind::Rate, window_end)
         };
-        self.wait = None;
+        let is_armed =
+            self.registration.armed_at() <= when && self.registration.awaits_turn(timer, waker);
+        if is_armed && self.gate.is_new() && window.nanos > 0 && !is_noop(waker) {
+            self.gate = Gate::WAITING;
+        }
+        if is_armed && self.gate.count_poll() {
+            return Poll::Pending;
+        }
+        ready!(self.poll_gate(timer, when, kind, &terms, waker));
+        self.end_wait();
         self.registration.cancel(timer);
-        Poll::Ready(expiry)
+        Poll::Ready((kind, when))
+    }
+
+    fn poll_gate(
+        &mut self,
+        timer: &Timer,
+        when: u64,
+        kind: ElapsedKind,
+        terms: &Terms,
+        waker: &Waker,
+    ) -> Poll<()> {
+        let proof = match kind {
+            ElapsedKind::Total => Proof::Clock,
+            _ => Proof::for_limit(terms.window),
+        };
+        let question = Question {
+            timer,
+            when,
+            proof,
+            waker,
+        };
+        if let Err(WakeAt(tick)) = self.gate.poll_passed(question) {
+            self.registration.wait(timer, || tick, waker);
+            return Poll::Pending;
+        }
+        if self
+            .gate
+            .should_yield(question, terms.operation, terms.is_other_side_waiting)
+        {
+            return Poll::Pending;
+        }
+        self.gate.poll_report(timer, waker)
     }
 
     /// The peer's lag with the wait so far added, in nanoseconds. With no wait it reads no clock.
@@ -116,41 +129,46 @@ impl Side {
 
     #[inline]
     pub fn end_wait(&mut self) {
-        (self.wait, self.pace) = (None, Pace::default());
+        (self.wait, self.gate) = (None, Gate::new(false));
     }
 
-    /// Has the pending operation polled again, if there is one.
-    #[inline]
-    pub fn wake(&self) {
-        if let (Some(_), Some(waker)) = (&self.wait, &self.waker) {
-            waker.wake_by_ref();
+    /// Whether its wait belongs to the task that `waker` wakes.
+    pub fn is_polled_by(&self, waker: &Waker) -> bool {
+        self.registration.waker() == identity(waker)
+    }
+
+    /// Starts the window of its wait again, without waking it. It finds out when the old time comes.
+    pub fn restart_wait(&mut self, timer: &Timer, lag: u64) {
+        if let Some(wait) = &mut self.wait {
+            (wait.since, wait.lag) = (wait.since.map(|_| timer.now()), lag);
+            self.gate = Gate::WAITING;
         }
     }
 
-    /// Lets go of the waker.
-    pub fn stop(&mut self, timer: &Timer) {
-        (self.wait, self.waker) = (None, None);
-        self.registration.cancel(timer);
+    /// Makes the window of its wait start at the next poll.
+    pub fn forget_start(&mut self) {
+        if let Some(wait) = &mut self.wait {
+            (wait.since, wait.lag) = (None, 0);
+        }
     }
 
-    #[inline]
-    fn keep_waker(&mut self, waker: &Waker) {
-        (self.waker.get_or_insert_with(|| waker.clone())).clone_from(waker);
+    /// Has the pending operation polled again, if there is one, and lets go of the waker.
+    pub fn wake(&mut self, timer: &Timer) {
+        self.gate.restart();
+        match self.wait {
+            Some(_) => self.registration.wake(timer),
+            None => self.registration.cancel(timer),
+        }
+    }
+
+    /// Ends any wait, and lets go of the waker.
+    pub fn stop(&mut self, timer: &Timer) {
+        self.end_wait();
+        self.registration.cancel(timer);
     }
 }
 
 impl Wait {
-    #[inline]
-    fn new(lag: u64) -> Wait {
-        Wait {
-            since: None,
-            lag,
-            is_quiet: false,
-            patience: Patience::BEGUN,
-            coop: CoopYields::default(),
-        }
-    }
-
     /// The tick at which its window runs out. The first call with a window starts it.
     #[inline]
     fn end(&mut self, window: Limit, timer: &Timer) -> u64 {

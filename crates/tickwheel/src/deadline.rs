@@ -1,13 +1,11 @@
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Budget;
-use super::state::{BlockState, SUSPENDED};
+use crate::block::{AT_ONCE, BlockState, grace, stack};
+use crate::budget::Budget;
 use crate::driver::Timer;
-use crate::sync::{AcqRel, Acquire};
-use crate::time::{Instant, IntoDeadline, Limit, RescheduleError, ticks};
+use crate::time::{Elapsed, Instant, IntoDeadline, Limit, NEVER, RescheduleError, ticks};
 
 /// The live handle on one block's deadline, from [`scope`](crate::scope) or
 /// [`Timeout::deadline`](crate::Timeout::deadline). It works from any thread, and may outlive the
@@ -31,13 +29,9 @@ use crate::time::{Instant, IntoDeadline, Limit, RescheduleError, ticks};
 #[derive(Clone)]
 pub struct Deadline(pub(crate) Arc<BlockState>);
 
-// Every change is one atomic step, or is made under a lock where nothing can panic.
-impl UnwindSafe for BlockState {}
-impl RefUnwindSafe for BlockState {}
-
 impl Deadline {
-    /// The deadline as it was given; `None` if there is none, or it is suspended. Once the block has
-    /// ended, it is the last one that the block had.
+    /// The deadline as it was given, or a cancellation if that is earlier. `None` if there is neither,
+    /// or the deadline is suspended. Once the block has ended, it is the last one that the block had.
     pub fn when(&self) -> Option<Instant> {
         self.0.when()
     }
@@ -49,8 +43,9 @@ impl Deadline {
 
     /// Moves the deadline, or removes it with `None`. `Ok` means that the old one won't expire.
     ///
-    /// It fails only once the block has ended, so never inside the block. A later time takes no
-    /// lock.
+    /// It fails only once the block has ended, so never inside the block. During a
+    /// [grace](crate::with_grace) it changes nothing, and fails only from outside. A later time takes
+    /// no lock.
     #[doc(alias = "reset")]
     #[inline]
     pub fn reschedule(&self, when: impl IntoDeadline) -> Result<(), RescheduleError> {
@@ -61,6 +56,55 @@ impl Deadline {
     #[inline]
     pub fn reschedule_in(&self, limit: impl Into<Option<Duration>>) -> Result<(), RescheduleError> {
         self.set(Limit::new(limit).end(|| self.0.timer().now()))
+    }
+
+    /// Ends the block when its body next waits, with an error of kind
+    /// [`Cancelled`](crate::ElapsedKind::Cancelled). Nothing can undo it.
+    ///
+    /// The block's budgets have ended by the time that it returns, unless a [`shield`](crate::shield)
+    /// holds the block. A ready body still wins, and [`with_grace`](crate::with_grace) gets its time.
+    /// On a block that has ended, or is in its grace, it does nothing.
+    ///
+    /// ```
+    /// use std::future::pending;
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let block = tickwheel::timeout(None, pending::<()>());
+    /// let budget = block.deadline().budget();
+    /// block.deadline().cancel();
+    /// assert!(budget.has_ended());
+    /// assert_eq!(block.await.unwrap_err().to_string(), "cancelled");
+    /// # });
+    /// ```
+    #[track_caller]
+    pub fn cancel(&self) {
+        self.cancel_in(Duration::ZERO);
+    }
+
+    /// [Cancels](Self::cancel) the block `grace` from now. No reschedule, suspension or touch can put
+    /// that off, though they still work below it. Of several cancellations the earliest wins.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tickwheel::{ElapsedKind, scope, sleep};
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let second = Duration::from_secs(1);
+    /// let session = scope(2 * second, async |deadline| loop {
+    ///     sleep(second).await;
+    ///     deadline.reschedule_in(2 * second).unwrap();
+    /// });
+    /// session.deadline().cancel_in(10 * second);
+    /// assert_eq!(session.await.unwrap_err().kind(), ElapsedKind::Cancelled);
+    /// # });
+    /// ```
+    #[track_caller]
+    pub fn cancel_in(&self, grace: Duration) {
+        let when = Limit::new(grace).end(|| self.0.timer().now());
+        if when < NEVER {
+            let at = if grace.is_zero() { AT_ONCE } else { when };
+            self.0.cancel(at, Elapsed::from_cancel(when));
+        }
     }
 
     /// Whether this block's own deadline ended it. It reads no clock, and never changes back.
@@ -86,21 +130,10 @@ impl Deadline {
     /// # });
     /// ```
     pub fn suspend(&self) -> Result<Suspension, RescheduleError> {
-        let mut current = self.0.suspensions.lock();
-        let old = self.0.swap(SUSPENDED)?;
-        if old != SUSPENDED {
-            // Read after the swap, or it could be older than the move that set `old`.
-            let now = self.0.timer().now();
-            *current = Suspensions {
-                round: current.round + 1,
-                guards: 0,
-                left: Instant::finite(old).map(|when| when - now),
-            };
-        }
-        current.guards += 1;
-        let round = current.round;
-        drop(current);
-        self.0.moved(old, SUSPENDED);
+        let round = match self.0.suspend() {
+            Ok(round) => Some(round),
+            Err(error) => self.after_end(error).map(|()| None)?,
+        };
         let deadline = self.clone();
         Ok(Suspension { deadline, round })
     }
@@ -117,7 +150,7 @@ impl Deadline {
     /// # });
     /// ```
     pub fn budget(&self) -> Budget {
-        Budget::of_block(self.0.clone())
+        Budget(self.0.budget())
     }
 
     /// The block's timer, on whose clock [`when`](Self::when) is.
@@ -127,9 +160,18 @@ impl Deadline {
 
     #[inline]
     fn set(&self, when: u64) -> Result<(), RescheduleError> {
-        let old = self.0.swap(when)?;
-        self.0.moved(old, when);
-        Ok(())
+        self.0
+            .reschedule(when)
+            .or_else(|error| self.after_end(error))
+    }
+
+    /// The result of a move that came too late. A body in its grace may unwrap it, as it may at any time.
+    #[cold]
+    fn after_end(&self, error: RescheduleError) -> Result<(), RescheduleError> {
+        match grace::how_ending(&self.0) {
+            Some(_) if stack::is_inside(&self.0) => Ok(()),
+            ending => Err(ending.or(self.0.how_ended()).unwrap_or(error)),
+        }
     }
 }
 
@@ -142,36 +184,19 @@ impl fmt::Debug for Deadline {
     }
 }
 
-/// The guards that took away one and the same deadline.
-#[derive(Default)]
-pub(super) struct Suspensions {
-    round: u64,
-    guards: usize,
-    left: Option<Duration>,
-}
-
 /// The guard from [`Deadline::suspend`].
 #[derive(Debug)]
 #[must_use = "the deadline runs again as soon as this is dropped"]
 pub struct Suspension {
     deadline: Deadline,
-    round: u64,
+    /// `None` for a guard that was taken in a grace, and so changed nothing.
+    round: Option<u64>,
 }
 
 impl Drop for Suspension {
     fn drop(&mut self) {
-        let state = &self.deadline.0;
-        let mut current = state.suspensions.lock();
-        if current.round != self.round {
-            return;
-        }
-        current.guards -= 1;
-        // Read under the lock, or it could be from while another guard still held.
-        let when = Limit::new(current.left).end(|| state.timer().now());
-        let resume = || (state.when).compare_exchange(SUSPENDED, when, AcqRel, Acquire);
-        if current.guards == 0 && resume().is_ok() {
-            drop(current);
-            state.moved(SUSPENDED, when);
+        if let Some(round) = self.round {
+            self.deadline.0.resume(round);
         }
     }
 }

@@ -1,0 +1,70 @@
+//! Noticing that a block is due but that nothing polls it, so that its children needn't wait.
+//!
+//! A block that a budget was taken from has one watch, however many children it has. Like any waiter
+//! it is left alone by a move to a later time, and looks again when the old time comes.
+
+use std::task::Waker;
+
+use crate::driver::{Registration, Timer};
+use crate::sync::{AtomicU64, Mutex, Relaxed};
+use crate::time::NEVER;
+
+/// How many nanoseconds a block may be due and unpolled before its budgets end without it.
+const MOST_OVERDUE: u64 = 100_000_000;
+
+pub(super) struct OverdueWatch {
+    /// The end that has been found past, and the tick since which it counts as overdue.
+    overdue: Mutex<Option<(u64, u64)>>,
+    /// When to look next. It is written under that lock, and read under the wheel's.
+    next_look: AtomicU64,
+    registration: Registration,
+}
+
+/// Why a watch looks at its block.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    Timer,
+    /// The block's end may have become earlier.
+    Change,
+}
+
+impl OverdueWatch {
+    pub fn new() -> OverdueWatch {
+        OverdueWatch {
+            overdue: Mutex::new(None),
+            next_look: AtomicU64::new(NEVER),
+            registration: Registration::new(),
+        }
+    }
+
+    /// Whether the block has been overdue for too long. If not, [`arm`](Self::arm) must follow.
+    ///
+    /// `end_after` is given the tick now, and says when the block should end.
+    pub fn look(&self, timer: &Timer, occasion: Occasion, end_after: impl Fn(u64) -> u64) -> bool {
+        let now = timer.now().as_nanos();
+        // Real time is counted from now, since the whole process may have been stalled until now.
+        let counts_from_end = occasion == Occasion::Timer && timer.engine().is_exact();
+        let mut overdue = self.overdue.lock();
+        let end = end_after(now);
+        *overdue = match *overdue {
+            _ if end > now => None,
+            Some((known, since)) if known == end => Some((end, since)),
+            _ => Some((end, if counts_from_end { end } else { now })),
+        };
+        let next_look = overdue.map_or(end, |(_, since)| since.saturating_add(MOST_OVERDUE));
+        self.next_look.store(next_look, Relaxed);
+        next_look <= now
+    }
+
+    /// Any number of threads may call it at once: the last to take the wheel's lock arms the latest time.
+    pub fn arm(&self, timer: &Timer, waker: impl FnOnce() -> Waker) {
+        let next_look = || self.next_look.load(Relaxed);
+        if next_look() < NEVER {
+            self.registration.arm(timer, next_look, waker());
+        }
+    }
+
+    pub fn disarm(&self, timer: &Timer) {
+        drop(self.registration.remove(timer));
+    }
+}

@@ -1,0 +1,94 @@
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_core::{FusedStream, Stream};
+use futures_sink::Sink;
+
+use super::Direction::Write;
+use super::Watchdog;
+
+pin_project_lite::pin_project! {
+    /// A sink under idle limits, from [`Idle::sink`](crate::Idle::sink).
+    ///
+    /// A send, flush or close that waits for a whole window fails with an `io::Error` of kind
+    /// `TimedOut`, which has the [`Elapsed`](crate::Elapsed) inside. The wrapper can't see a part of an
+    /// item go out, so the window must allow for the largest one. A close that needn't wait works even
+    /// after the total.
+    ///
+    /// A `Stream` passes through. Receiving is neither limited nor progress.
+    #[derive(Debug)]
+    #[must_use = "sinks do nothing unless they are polled"]
+    pub struct IdleSink<S> {
+        #[pin]
+        inner: S,
+        watchdog: Watchdog,
+    }
+}
+
+impl<S> IdleSink<S> {
+    pub(super) fn new(inner: S, watchdog: Watchdog) -> Self {
+        IdleSink { inner, watchdog }
+    }
+
+    crate::wrapper_accessors!(S);
+
+    fn poll_total(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.project()
+            .watchdog
+            .poll_total(Write, cx)
+            .map_err(io::Error::from)
+    }
+
+    fn watch<E: From<io::Error>>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<Result<(), E>>,
+    ) -> Poll<Result<(), E>> {
+        let this = self.project();
+        let watched = this
+            .watchdog
+            .watch_wait(Write, cx, |cx| operation(this.inner, cx));
+        watched.map_err(io::Error::from)?
+    }
+}
+
+impl<S: Sink<Item, Error: From<io::Error>>, Item> Sink<Item> for IdleSink<S> {
+    type Error = S::Error;
+
+    fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        ready!(self.as_mut().poll_total(cx))?;
+        self.watch(cx, S::poll_ready)
+    }
+
+    fn start_send(self: Pin<&mut Self>, item: Item) -> Result<(), S::Error> {
+        self.project().inner.start_send(item)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        ready!(self.as_mut().poll_total(cx))?;
+        self.watch(cx, S::poll_flush)
+    }
+
+    fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.watch(cx, S::poll_close)
+    }
+}
+
+impl<S: Stream> Stream for IdleSink<S> {
+    type Item = S::Item;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        self.project().inner.poll_next(cx)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.inner.size_hint()
+    }
+}
+
+impl<S: FusedStream> FusedStream for IdleSink<S> {
+    fn is_terminated(&self) -> bool {
+        self.inner.is_terminated()
+    }
+}

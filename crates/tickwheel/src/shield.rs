@@ -1,0 +1,126 @@
+//! Stepping outside the enclosing blocks, with or without holding them off.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_core::FusedFuture;
+
+use crate::block::give_way::GiveWay;
+use crate::block::hold_set::HoldSet;
+use crate::block::stack;
+
+/// Keeps every enclosing block from ending until `future` does, from its first poll on.
+///
+/// - Inside it the outer deadlines are invisible, and inner ones work. Give it a limit of its own:
+///   `shield(timeout(limit, ..))` holds for that long at most, even if nothing polls it any more.
+/// - It starts though a block is due, so what was received at the deadline can still be stored. But
+///   once a shield has held a block past its deadline no other starts, so a loop can't defeat it. A
+///   loop that awaits [`checkpoint`](crate::checkpoint) before each receive loses nothing.
+/// - It holds off deadlines and cancellations only. A `select!` or an aborted task still drops it.
+///
+/// ```
+/// use std::time::Duration;
+/// use tickwheel::{shield, sleep, timeout};
+///
+/// # tickwheel::ManualClock::new().block_on(async {
+/// let second = Duration::from_secs(1);
+/// let mut committed = false;
+/// let outcome = timeout(second, async {
+///     shield(sleep(5 * second)).await;
+///     committed = true;
+///     sleep(second).await;
+/// });
+/// assert!(outcome.await.is_err());
+/// assert!(committed);
+/// # });
+/// ```
+pub fn shield<F: IntoFuture>(future: F) -> Shield<F::IntoFuture> {
+    Shield {
+        future: stack::behind_barrier(None, || future.into_future()),
+        give_way: GiveWay::default(),
+        holds: HoldSet::default(),
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// The future from [`shield`].
+    #[must_use = "futures do nothing unless they are awaited"]
+    pub struct Shield<F> {
+        #[pin]
+        future: F,
+        give_way: GiveWay,
+        holds: HoldSet,
+    }
+}
+
+impl<F: Future> Future for Shield<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        ready!(this.holds.poll_start(this.give_way, cx.waker()));
+        let holder = this.holds.hold_enclosing();
+        let output = ready!(stack::behind_barrier(Some(holder), || this.future.poll(cx)));
+        *this.holds = HoldSet::default();
+        Poll::Ready(output)
+    }
+}
+
+impl<F: FusedFuture> FusedFuture for Shield<F> {
+    fn is_terminated(&self) -> bool {
+        self.future.is_terminated()
+    }
+}
+
+impl<F> fmt::Debug for Shield<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shield").finish_non_exhaustive()
+    }
+}
+
+/// Hides the enclosing blocks from `future`, without holding them off.
+///
+/// It is for work that runs inside a caller's block but isn't the caller's, such as a shared
+/// connection that the caller happens to poll. The current timer stays the same.
+///
+/// ```
+/// use std::time::Duration;
+/// use tickwheel::{current_deadline, detach, timeout};
+///
+/// let block = timeout(Duration::from_secs(1), detach(async { current_deadline() }));
+/// assert_eq!(futures::executor::block_on(block), Ok(None));
+/// ```
+pub fn detach<F: IntoFuture>(future: F) -> Detach<F::IntoFuture> {
+    let future = stack::behind_barrier(None, || future.into_future());
+    Detach { future }
+}
+
+pin_project_lite::pin_project! {
+    /// The future from [`detach`].
+    #[must_use = "futures do nothing unless they are awaited"]
+    pub struct Detach<F> {
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for Detach<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        stack::behind_barrier(None, || self.project().future.poll(cx))
+    }
+}
+
+impl<F: FusedFuture> FusedFuture for Detach<F> {
+    fn is_terminated(&self) -> bool {
+        self.future.is_terminated()
+    }
+}
+
+impl<F> fmt::Debug for Detach<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Detach").finish_non_exhaustive()
+    }
+}
