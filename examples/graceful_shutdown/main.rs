@@ -1,7 +1,7 @@
-//! One move of one deadline shuts down a server, with all its tasks and threads.
+//! One cancellation shuts down a server, with all its tasks and threads.
 //!
-//! Short requests finish, long ones are cut, and a commit that has begun completes. It prints what
-//! expired and where, and fails if any outcome is not the expected one.
+//! Short requests finish, long ones are cut and say goodbye, and a commit that has begun completes.
+//! It prints what expired and where, and fails if any outcome is not the expected one.
 
 mod server;
 
@@ -24,16 +24,13 @@ enum End {
     Finished,
     OwnLimit,
     Shutdown,
-    Cancelled,
 }
 
 impl End {
     fn of(outcome: &Result<(), Elapsed>) -> End {
         match outcome {
             Ok(()) => End::Finished,
-            Err(elapsed) if elapsed.kind() == ElapsedKind::Cancelled => End::Cancelled,
-            // The root's deadline was moved, so it has no limit to name.
-            Err(elapsed) if elapsed.limit().is_none() => End::Shutdown,
+            Err(elapsed) if elapsed.kind() == ElapsedKind::Cancelled => End::Shutdown,
             Err(_) => End::OwnLimit,
         }
     }
@@ -48,7 +45,7 @@ impl End {
 const CASES: [(&str, &str, &str, End); 4] = [
     ("short", "60000 300 0", "done", End::Finished),
     ("impatient", "100 30000 0", "too slow", End::OwnLimit),
-    ("long", "60000 30000 0", "", End::Shutdown),
+    ("long", "60000 30000 0", "goodbye", End::Shutdown),
     ("committing", "60000 10 2500", "done", End::Finished),
 ];
 

@@ -4,10 +4,13 @@ use std::io;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use tickwheel::{Budget, Elapsed, budget, shield, sleep, timeout};
+use tickwheel::{Budget, Elapsed, budget, checkpoint, shield, sleep, timeout, with_grace};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinSet, spawn_blocking};
+
+/// How long a request that is cut by the shutdown has to tell its client.
+const GOODBYE: Duration = Duration::from_secs(1);
 
 /// Where each part of each request says what became of it.
 pub type Journal = mpsc::Sender<Entry>;
@@ -59,14 +62,14 @@ pub async fn serve(
     grace: Duration,
     journal: Journal,
 ) -> io::Result<()> {
-    // The root doesn't wait for its children's shields, so their set must outlive it.
+    // The root doesn't wait for its children's shields and goodbyes, so their set must outlive it.
     let mut connections = JoinSet::new();
     let root = tickwheel::scope(None, async |root| {
         tokio::select! {
             error = accept(listener, &mut connections, journal) => return Err(error),
-            _ = stop => root.reschedule_in(grace)?,
+            _ = stop => root.cancel_in(grace),
         }
-        // A root that returned now would cancel its children, with no grace.
+        // A root that returned now would cancel its children at once.
         join_all(&mut connections).await;
         Ok(())
     });
@@ -102,9 +105,12 @@ async fn converse(socket: TcpStream, journal: Journal) -> io::Result<()> {
         return socket.write_all(b"expected NAME LIMIT WORK COMMIT\n").await;
     };
     socket.write_all(b"accepted\n").await?;
-    let reply = match timeout(request.limit, handle(&request)).await {
-        Ok(()) => "done\n",
-        Err(_) => "too slow\n",
+    let work = timeout(request.limit, handle(&request));
+    let reply = match with_grace(GOODBYE, work).await {
+        Ok(Ok(())) => "done\n",
+        Ok(Err(_)) => "too slow\n",
+        // The root was cancelled. This connection's block waits while the reply is written.
+        Err(_) => "goodbye\n",
     };
     socket.write_all(reply.as_bytes()).await
 }
@@ -125,7 +131,8 @@ async fn handle(request: &Request) {
         part.await.expect("a part panicked");
     }
 
-    // It doesn't start if the parts were cut, since then a block around it is due.
+    // If the parts were cut, a block around this is due, and ends the request before it commits.
+    checkpoint().await;
     shield(async {
         sleep(request.commit).await;
         request.note("commit", Ok(()));
@@ -137,9 +144,7 @@ async fn handle(request: &Request) {
 fn compute(work: Duration, budget: &Budget) -> Result<(), Elapsed> {
     let start = std::time::Instant::now();
     while start.elapsed() < work {
-        if budget.has_ended() {
-            return Err(futures::executor::block_on(budget.ended()));
-        }
+        budget.check()?;
         std::thread::sleep(Duration::from_millis(1));
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod budgets;
 mod client;
 mod header;
+mod rollback;
 mod server;
 mod with_axum;
 mod with_tonic;

@@ -79,7 +79,8 @@ fn children_are_in_no_wheel_and_a_move_wakes_none() {
     let (mut parent, budget) = parent_on(&by_hand.timer);
     Task::default().wait_on(&mut parent);
     let _children = Vec::from_iter((0..1_000).map(|_| waiting_child(&budget, &task)));
-    assert_eq!(by_hand.timer.stats().waiting, 1);
+    // The parent, and the one watch that all its children share.
+    assert_eq!(by_hand.timer.stats().waiting, 2);
     for limit in [Some(2 * HOUR), Some(ms(1)), None] {
         parent.deadline().reschedule_in(limit).unwrap();
         assert_eq!(budget.remaining(), limit);
@@ -227,9 +228,10 @@ fn a_child_on_the_system_clock_waits_on_its_own_driver() {
     let (_parent, budget) = parent_on(&parents.timer());
     let child = budget.run(async { tickwheel::sleep(HOUR).await });
     let mut child = pin!(childs.timer().with_current(child));
+    let waiting = || [&parents, &childs].map(|driver| driver.timer().stats().waiting);
+    let [on_parents, _] = waiting();
     Task::default().wait_on(&mut child);
-    let waiting = [&parents, &childs].map(|driver| driver.timer().stats().waiting);
-    assert_eq!(waiting, [0, 1]);
+    assert_eq!(waiting(), [on_parents, 1]);
 }
 
 #[test]

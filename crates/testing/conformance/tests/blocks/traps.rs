@@ -1,14 +1,12 @@
 //! The guide's traps, each beside its remedy.
 
-use std::cell::Cell;
 use std::future::pending;
 use std::pin::pin;
 use std::time::Duration;
 
 use conformance::{Task, in_own_process};
-use futures::future::{LocalBoxFuture, join};
+use futures::future::join;
 use futures::lock::Mutex;
-use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tickwheel::driver::{self, Driver, SystemClock};
 use tickwheel::{DelayQueue, ManualClock, detach, idle, now, shield, sleep, timeout};
@@ -72,37 +70,6 @@ fn a_shield_that_waits_for_the_lock_of_one_yet_to_start_ends_only_by_its_own_lim
     };
     assert_eq!(ends_after(None), None);
     assert_eq!(ends_after(Some(5 * SECOND)), Some(5 * SECOND));
-}
-
-fn under_unordered(depth: usize, future: LocalBoxFuture<'_, ()>) -> LocalBoxFuture<'_, ()> {
-    // A set polls its child twice only if the child has a sibling.
-    let nest = |inner, _| {
-        let set = FuturesUnordered::from_iter([inner, pending().boxed_local()]);
-        set.collect().boxed_local()
-    };
-    (0..depth).fold(future, nest)
-}
-
-#[test]
-fn under_eight_futures_unordered_an_inner_block_reports_and_a_shield_starts() {
-    let goes_on = |depth, is_shield| {
-        let went_on = Cell::new(false);
-        let inner = async {
-            if is_shield {
-                sleep(SECOND).await;
-                shield(async {}).await;
-            } else {
-                _ = timeout(SECOND, pending::<()>()).await;
-            }
-            went_on.set(true);
-            pending().await
-        };
-        ManualClock::new().block_on(time_to_expire(under_unordered(depth, inner.boxed_local())));
-        went_on.get()
-    };
-    for is_shield in [false, true] {
-        assert_eq!([7, 8].map(|depth| goes_on(depth, is_shield)), [false, true]);
-    }
 }
 
 #[test]

@@ -150,10 +150,13 @@ fn a_nested_block_on_with_no_budget_ends() {
 }
 
 #[test]
-fn a_shield_does_not_start_in_a_due_block_beside_a_greedy_sibling() {
+fn shields_in_a_loop_end_beside_a_greedy_sibling() {
     as_task(&one_thread(), async {
-        let commit = tickwheel::shield(async { panic!("it started") });
-        let block = tickwheel::timeout(Duration::ZERO, commit);
+        let commits = async {
+            tickwheel::shield(async {}).await;
+            tickwheel::shield(async { panic!("a second one started") }).await
+        };
+        let block = tickwheel::timeout(Duration::ZERO, commits);
         select(Box::pin(greedy()), Box::pin(block)).await;
     });
 }

@@ -65,6 +65,12 @@ fn on_tokio_the_next_timeout_expires_whatever_was_kept() {
 }
 
 #[test]
+fn with_no_adapter_the_next_timeout_expires_whatever_was_kept() {
+    assert_the_next_timeout_expires_whatever_was_kept();
+    Timer::background().enter(assert_the_next_timeout_expires_whatever_was_kept);
+}
+
+#[test]
 fn on_smol_the_next_timeout_expires_whatever_was_kept() {
     in_own_process(|| {
         tickwheel_smol::install();
@@ -131,7 +137,7 @@ fn only_a_driver_that_asks_for_it_and_has_an_alarm_keeps_anything() {
     let (sender, _settings) = mpsc::channel();
     let by_hand = Driver::new(SystemClock, Waker::noop().clone()).keep_last_timeouts();
     let unasked = Driver::with_alarm(SystemClock, Silent(sender));
-    for timer in [by_hand.timer(), unasked.timer(), Timer::background()] {
+    for timer in [by_hand.timer(), unasked.timer()] {
         let task = Task::default();
         timer.enter(|| end_in_time(&task, HOUR));
         assert_eq!(task.wakers_held(), 0);

@@ -33,11 +33,8 @@ fn build(builder: &mut Builder) -> Runtime {
     builder.enable_all().build().unwrap()
 }
 
-/// The runtimes with one thread whose clock is the system's. With paused time compiled in, the
-/// current-thread one's could pause, and then the clock decides.
-fn single_threads() -> Vec<Runtime> {
-    let current = (!cfg!(feature = "paused")).then(one_thread);
-    current.into_iter().chain([workers(1)]).collect()
+fn single_threads() -> [Runtime; 2] {
+    [one_thread(), workers(1)]
 }
 
 fn as_task<T: Send + 'static>(

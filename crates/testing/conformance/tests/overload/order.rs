@@ -1,8 +1,7 @@
 //! After a stall several timers are overdue at once. An expiry must not overtake an earlier one.
 //!
-//! This needs the current-thread runtime on the system clock. A worker runs what was woken last first,
-//! so there tokio's own timeout loses too.
-#![cfg(not(feature = "paused"))]
+//! This needs the current-thread runtime. A worker runs what was woken last first, so there tokio's own
+//! timeout loses too.
 
 use std::future::pending;
 use std::thread;

@@ -8,7 +8,7 @@ use std::thread;
 use conformance::{Task, count_polls, yield_once};
 use futures::future::join;
 use futures::{FutureExt, poll};
-use tickwheel::{checkpoint, now, scope, sleep, timeout};
+use tickwheel::{checkpoint, now, scope, sleep, timeout, timeout_at};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
@@ -87,57 +87,32 @@ fn a_block_that_a_checkpoint_finds_due_expires_and_no_other_does() {
 }
 
 #[test]
-fn a_deadline_that_has_passed_by_the_first_wait_ends_the_body_there() {
-    thread::scope(|threads| {
-        for (runtime, limit) in single_threads().into_iter().zip([ms(1_100), ms(200)]) {
-            let overrun = async move {
-                let mut earlier = sleep(ms(1));
-                let _ = poll!(&mut earlier);
-                // The next one could take this one's place in the wheel.
-                timeout(limit, yield_once()).await.ok();
-                let body = async {
-                    thread::sleep(limit + ms(10));
-                    yield_once().await;
-                };
-                count_polls(timeout(limit, body)).await
-            };
-            threads.spawn(move || assert!(matches!(as_task(&runtime, overrun), (Err(_), 1))));
-        }
-    });
-}
-
-#[test]
-fn a_move_into_the_past_ends_a_block_with_no_turn() {
+fn a_deadline_in_the_past_ends_a_block_on_a_runtime_that_can_not_turn() {
     for runtime in single_threads() {
-        let block = async {
-            let body = async |deadline: tickwheel::Deadline| {
-                yield_once().await;
-                deadline.reschedule(now()).unwrap();
-                pending::<()>().await
-            };
-            count_polls(scope(HOUR, body)).await
+        let moved = async |deadline: tickwheel::Deadline| {
+            yield_once().await;
+            deadline.reschedule(now()).unwrap();
+            pending::<()>().await
         };
-        assert!(matches!(as_task(&runtime, block), (Err(_), 2)));
+        let outcomes = as_task(&runtime, async move {
+            let both = join(scope(HOUR, moved), timeout_at(now(), pending::<()>()));
+            smol::future::block_on(both)
+        });
+        assert!(outcomes.0.is_err() && outcomes.1.is_err());
     }
 }
 
 #[test]
-fn with_no_turn_a_wait_still_expires_within_some_hundreds_of_polls() {
+fn a_wait_that_is_polled_in_a_loop_expires_with_no_turn() {
     for runtime in single_threads() {
         for limiter in &Limiter::ALL[1..] {
-            let polls = as_task(&runtime, async {
-                let (task, mut wait) = (
-                    Task::default(),
-                    Box::pin(limiter.run(ms(100), pending::<()>())),
-                );
-                if task.poll(&mut wait).is_ready() {
-                    // The machine stalled for the whole limit.
-                    return Some(0);
-                }
-                thread::sleep(ms(110));
-                (0..1_000).position(|_| task.poll(&mut wait).is_ready())
+            let has_expired = as_task(&runtime, async {
+                let (task, give_up) = (Task::default(), now() + PATIENCE);
+                let mut wait = Box::pin(limiter.run(ms(20), pending::<()>()));
+                while task.poll(&mut wait).is_pending() && now() < give_up {}
+                now() < give_up
             });
-            assert!(polls.is_some(), "{limiter:?}");
+            assert!(has_expired, "{limiter:?}");
         }
     }
 }

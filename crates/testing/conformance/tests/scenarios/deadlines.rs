@@ -155,6 +155,16 @@ async fn a_handle_taken_after_the_end_says_how_the_block_ended(t: &Run) {
     assert_ended(&completed.deadline(), RescheduleError::Finished, t.at(0));
 }
 
+/// The shortest wait that an overdue body can't survive. On a running clock it may survive a yield, as
+/// it may on tokio.
+async fn first_wait(t: &Run) {
+    if t.is_virtual() {
+        yield_once().await
+    } else {
+        pending().await
+    }
+}
+
 async fn a_past_deadline_lets_the_body_run_to_its_first_wait(t: &Run) {
     let past = t.at(0) - t.ms(1_000);
     assert_eq!(timeout_at(past, ready(7)).await, Ok(7));
@@ -162,12 +172,12 @@ async fn a_past_deadline_lets_the_body_run_to_its_first_wait(t: &Run) {
     let mut steps = 0;
     let block = timeout_at(past, async {
         steps += 1;
-        yield_once().await;
+        first_wait(t).await;
         steps += 1;
     });
     assert_eq!(block.await.unwrap_err().when(), past);
     assert_eq!(steps, 1);
-    assert!(timeout(Duration::ZERO, yield_once()).await.is_err());
+    assert!(timeout(Duration::ZERO, first_wait(t)).await.is_err());
     t.assert_now(0);
 }
 
@@ -182,7 +192,7 @@ async fn a_ready_body_wins_over_a_deadline_that_passed_meanwhile(t: &Run) {
 async fn a_body_that_overruns_is_ended_at_its_next_wait(t: &Run) {
     let block = timeout(t.ms(50), async {
         t.burn(100);
-        yield_once().await;
+        first_wait(t).await;
     });
     t.assert_instant(block.await.unwrap_err().when(), 50);
     t.assert_now(100);
@@ -278,7 +288,8 @@ async fn moving_later_many_times_costs_one_extra_poll(t: &Run) {
     (201..=300).for_each(|ms| deadline.reschedule(t.at(ms)).unwrap());
     let (outcome, polls) = task.await;
     t.assert_expired(outcome, 300);
-    assert!(polls <= 3, "{polls} polls");
+    // On a running clock the expiry itself may take a second look, and four yields.
+    assert!(polls <= if t.is_virtual() { 3 } else { 8 }, "{polls} polls");
 }
 
 async fn remaining_counts_down_to_zero(t: &Run) {

@@ -18,7 +18,7 @@ on_every_executor![
     ready_branches_of_a_select_yield_together,
     ready_children_beside_an_idle_one_yield_through_futures_unordered,
     a_sleep_that_is_refused_and_dropped_does_not_starve_its_successors,
-    a_backlog_costs_no_yield,
+    a_backlog_yields_too,
     what_was_waited_for_costs_no_yield,
     now_or_never_is_never_refused,
     a_block_does_not_expire_on_its_body_s_first_yield,
@@ -43,11 +43,7 @@ async fn an_interval_that_runs_behind_lets_other_tasks_run_and_its_block_expire(
         let mut other = t.spawn(async {});
         let outcome = timeout(t.ms(20), behind).await;
         assert!(outcome.is_err() && (&mut other).now_or_never().is_some());
-        // More are a backlog, which a stall of the machine may have left.
-        assert!(
-            most_in_a_poll <= if t.is_virtual() { 5 } else { 110 },
-            "{most_in_a_poll}"
-        );
+        assert!(most_in_a_poll <= 5, "{most_in_a_poll}");
     }
 }
 
@@ -135,7 +131,7 @@ async fn ready_children_beside_an_idle_one_yield_through_futures_unordered(_: &R
         children.push(sleep(ZERO));
         children.next().await;
     });
-    assert!(longest.now_or_never().unwrap() <= 2_000);
+    assert!(longest.now_or_never().unwrap() <= 128);
 }
 
 async fn a_sleep_that_is_refused_and_dropped_does_not_starve_its_successors(_: &Run) {
@@ -145,12 +141,12 @@ async fn a_sleep_that_is_refused_and_dropped_does_not_starve_its_successors(_: &
     assert!(is_ready.take(100).any(|is_ready| is_ready));
 }
 
-async fn a_backlog_costs_no_yield(t: &Run) {
+async fn a_backlog_yields_too(t: &Run) {
     let long_ago = t.at(0) - t.ms(1_000);
     let (mut ticks, mut queue) = (interval_at(long_ago, t.ms(1)), DelayQueue::new());
     (0..1_000).for_each(|_| _ = queue.insert_at(long_ago, ()));
-    assert_eq!(run_by_hand(async || _ = ticks.tick().await), 1_000);
-    assert_eq!(run_by_hand(async || _ = queue.next().await), 1_000);
+    assert!(run_by_hand(async || _ = ticks.tick().await) <= 128);
+    assert!(run_by_hand(async || _ = queue.next().await) <= 128);
 }
 
 async fn what_was_waited_for_costs_no_yield(t: &Run) {
@@ -176,8 +172,15 @@ async fn a_block_does_not_expire_on_its_body_s_first_yield(_: &Run) {
     );
 }
 
-async fn a_block_that_is_made_to_yield_lets_its_body_get_no_further(_: &Run) {
+async fn a_block_that_is_made_to_yield_lets_its_body_get_no_further(t: &Run) {
+    // With no adapter the body is polled again, in case it only lacked coop budget.
+    let yields = if t.is_virtual() { 1 } else { 5 };
+    let body = async || {
+        for _ in 0..yields {
+            conformance::yield_once().await;
+        }
+    };
     for _ in 0..300 {
-        assert!(timeout(ZERO, conformance::yield_once()).await.is_err());
+        assert!(timeout(ZERO, body()).await.is_err());
     }
 }

@@ -14,7 +14,7 @@ on_every_executor![
     a_scope_that_is_never_touched_expires_one_window_after_it_is_made,
     a_total_ends_a_scope_that_is_touched_forever,
     a_total_starts_when_the_scope_is_made,
-    after_a_touch_inside_the_window_starts_when_the_block_next_waits,
+    after_a_touch_inside_the_window_starts_at_the_next_checkpoint,
     a_touch_within_an_inner_block_counts,
     after_a_touch_from_another_thread_the_window_starts_at_once,
     the_current_deadline_is_the_total_and_not_the_window,
@@ -25,7 +25,7 @@ on_every_executor![
     a_touch_after_the_end_does_nothing,
     a_longer_window_counts_from_the_last_touch,
     a_shorter_window_from_another_thread_needs_no_further_poll,
-    a_window_can_be_given_to_a_scope_that_had_none,
+    a_scope_that_had_no_window_is_given_a_whole_one,
     a_window_that_has_already_passed_ends_the_scope_at_once,
     removing_the_window_leaves_the_total,
     a_scope_ignores_the_rate_and_the_direction,
@@ -82,7 +82,7 @@ async fn a_total_starts_when_the_scope_is_made(t: &Run) {
     t.assert_expired(block.await, 150);
 }
 
-async fn after_a_touch_inside_the_window_starts_when_the_block_next_waits(t: &Run) {
+async fn after_a_touch_inside_the_window_starts_at_the_next_checkpoint(t: &Run) {
     let block = idle(t.ms(100)).scope(async |activity| {
         activity.touch();
         t.burn(150);
@@ -90,7 +90,7 @@ async fn after_a_touch_inside_the_window_starts_when_the_block_next_waits(t: &Ru
         t.burn(50);
         pending::<()>().await
     });
-    t.assert_expired(block.await, 300);
+    t.assert_expired(block.await, 250);
 }
 
 async fn a_touch_within_an_inner_block_counts(t: &Run) {
@@ -194,8 +194,8 @@ async fn a_shorter_window_from_another_thread_needs_no_further_poll(t: &Run) {
     t.assert_expired(with_window_changed(t, Some(600_000), 200).await, 200);
 }
 
-async fn a_window_can_be_given_to_a_scope_that_had_none(t: &Run) {
-    t.assert_expired(with_window_changed(t, None, 200).await, 200);
+async fn a_scope_that_had_no_window_is_given_a_whole_one(t: &Run) {
+    t.assert_expired(with_window_changed(t, None, 200).await, 300);
 }
 
 async fn a_window_that_has_already_passed_ends_the_scope_at_once(t: &Run) {

@@ -1,6 +1,7 @@
 //! Behaviour that is the same on every executor. Each scenario is written once.
 
 mod budgets;
+mod cancelling;
 mod deadlines;
 mod delay_queue;
 mod extremes;

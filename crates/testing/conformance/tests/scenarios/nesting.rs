@@ -4,7 +4,7 @@ use std::future::{pending, ready};
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use conformance::{Run, Task, on_every_executor, yield_once};
+use conformance::{Run, on_every_executor, yield_once};
 use futures::future::{BoxFuture, join};
 use futures::{FutureExt, StreamExt, stream};
 use tickwheel::{Elapsed, ManualClock, current_deadline, detach, now};
@@ -17,7 +17,7 @@ on_every_executor![
     the_outermost_of_three_reports_even_if_the_innermost_was_due_first,
     a_shorter_outer_block_does_not_expire_the_inner,
     a_shorter_inner_block_leaves_the_outer_running,
-    an_inner_block_gives_way_by_waking_itself_at_least_64_times,
+    the_outer_reports_through_thirty_levels_of_futures_unordered,
     an_inner_block_under_a_nested_block_on_reports_in_the_end,
     an_inner_block_reports_if_the_outer_is_moved_while_it_gives_way,
     an_inner_block_that_is_moved_while_it_gives_way_goes_on,
@@ -94,21 +94,17 @@ async fn a_shorter_inner_block_leaves_the_outer_running(t: &Run) {
     t.assert_now(200);
 }
 
-async fn an_inner_block_gives_way_by_waking_itself_at_least_64_times(t: &Run) {
-    let outer = timeout_at(t.at(0), async {
-        let mut body_polls = 0;
-        let body = std::future::poll_fn(|_| {
-            body_polls += 1;
-            std::task::Poll::<()>::Pending
-        });
-        let (task, mut inner) = (Task::default(), timeout_at(t.at(0), body));
-        let yields = (0..10_000).position(|_| task.poll(&mut inner).is_ready());
-        drop(inner);
-        (yields.expect("it never reported"), task.wakes(), body_polls)
-    });
-    let (yields, wakes, body_polls) = outer.await.unwrap();
-    assert!(yields >= 64, "{yields} yields");
-    assert_eq!((wakes, body_polls), (yields, 1));
+async fn the_outer_reports_through_thirty_levels_of_futures_unordered(t: &Run) {
+    let ran_on = AtomicBool::new(false);
+    let inner = timeout_at(t.at(100), pending::<()>());
+    let mut body = inner.map(|_| ran_on.store(true, SeqCst)).boxed();
+    for _ in 0..30 {
+        // A set polls a child that yields again at once, if the child has a sibling.
+        let set = stream::FuturesUnordered::from_iter([body, pending().boxed()]);
+        body = set.collect().boxed();
+    }
+    t.assert_expired(timeout_at(t.at(100), body).await, 100);
+    assert!(!ran_on.load(SeqCst));
 }
 
 async fn an_inner_block_under_a_nested_block_on_reports_in_the_end(t: &Run) {
@@ -265,6 +261,6 @@ async fn detach_hides_the_enclosing_blocks_without_holding_them(t: &Run) {
 }
 
 async fn a_detached_block_does_not_give_way(t: &Run) {
-    let inner = detach(timeout_at(t.at(0), pending::<()>()));
+    let inner = detach(timeout(t.ms(0), pending::<()>()));
     t.assert_expired(timeout_at(t.at(0), inner).await.unwrap(), 0);
 }

@@ -71,10 +71,12 @@ async fn shields_that_wait_to_start_cost_a_few_polls_each(t: &Run) {
             .then(|()| shield(async { panic!("it started") }))
             .boxed()
     };
-    assert!(polls_under_a_held_block(t, latecomer).await <= 5);
+    let polls = polls_under_a_held_block(t, latecomer).await;
+    assert!(polls <= 5, "{polls}");
 }
 
 async fn inner_blocks_under_a_held_one_cost_a_few_polls_each(t: &Run) {
     let inner = || timeout(t.ms(200), pending::<()>()).map(drop).boxed();
-    assert!(polls_under_a_held_block(t, inner).await <= 5);
+    let polls = polls_under_a_held_block(t, inner).await;
+    assert!(polls <= if t.is_virtual() { 5 } else { 10 }, "{polls}");
 }

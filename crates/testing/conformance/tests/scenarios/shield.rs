@@ -20,7 +20,6 @@ on_every_executor![
     a_shield_dropped_on_another_thread_wakes_the_block,
     a_block_that_is_held_off_does_not_spin,
     a_block_that_is_held_off_can_be_given_more_time,
-    a_shield_does_not_start_while_a_deadline_is_due,
     shields_in_a_loop_do_not_defeat_a_deadline,
     overlapping_shields_in_loops_do_not_defeat_a_deadline,
     a_shield_that_waits_to_start_does_so_once_the_deadline_moves,
@@ -105,8 +104,12 @@ async fn a_shield_dropped_on_another_thread_wakes_the_block(t: &Run) {
 }
 
 async fn a_block_that_is_held_off_does_not_spin(t: &Run) {
-    let latecomer = t.work(200).then(|()| shield(pending::<()>()));
-    let block = timeout_at(t.at(150), join(shield(t.work(400)), latecomer));
+    let latecomer = async {
+        t.until(300).await;
+        shield(t.work(200)).await
+    };
+    let body = join(shield(t.until(400)), latecomer);
+    let block = timeout_at(t.at(100), body);
     let (outcome, polls) = count_polls(block).await;
     assert!(outcome.is_err() && polls < 10, "{polls} polls");
     t.assert_now(400);
@@ -120,13 +123,6 @@ async fn a_block_that_is_held_off_can_be_given_more_time(t: &Run) {
         pending::<()>().await
     });
     t.assert_expired(block.await, 350);
-}
-
-async fn a_shield_does_not_start_while_a_deadline_is_due(t: &Run) {
-    let mut started = false;
-    let block = timeout_at(t.at(0), shield(async { started = true }));
-    t.assert_expired(block.await, 0);
-    assert!(!started);
 }
 
 /// Shields of 200 ms, back to back from `start` on, without end.

@@ -32,13 +32,13 @@ async fn a_thread_that_computes_sees_the_end(t: &Run) {
 async fn a_thread_that_its_parent_blocks_on_sees_no_time_remain(t: &Run) {
     let parent = timeout_at(t.at(200), async {
         let budget = budget();
-        let read = || t.on_another_thread(|| (budget.remaining().unwrap(), budget.has_ended()));
-        let (before, after) = (t.at(200) - now(), read().0);
+        let read = || t.on_another_thread(|| budget.remaining().unwrap());
+        let (before, after) = (t.at(200) - now(), read());
         assert!(t.at(200) - now() <= after && after <= before && !after.is_zero());
         t.burn(300);
         read()
     });
-    assert_eq!(parent.await, Ok((t.ms(0), false)));
+    assert_eq!(parent.await, Ok(t.ms(0)));
 }
 
 async fn a_child_sees_its_parents_deadline_as_it_stands(t: &Run, place: Place) {
