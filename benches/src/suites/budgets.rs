@@ -4,8 +4,8 @@ use std::future::{Pending, pending};
 use std::hint::black_box;
 use std::pin::{Pin, pin};
 use std::sync::LazyLock;
-use std::task::{Context, Poll};
-use std::time::Instant;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
 
 use tickwheel::{Budget, Timeout};
 use tokio_util::sync::CancellationToken;
@@ -104,4 +104,75 @@ fn parent_with(name: &'static str, children: usize) -> Side {
             start.elapsed()
         })
     })
+}
+
+/// One call ends every waiting child. Each is then polled to its end and dropped, which counts too.
+pub(super) fn cancellation(children: usize) -> Suite {
+    let ours = cancelling("tickwheel", children, |children, tasks| {
+        let mut parent = tickwheel::timeout(LIMIT, pending::<()>());
+        let mut cx = Context::from_waker(Waker::noop());
+        assert!(Pin::new(&mut parent).poll(&mut cx).is_pending());
+        let deadline = parent.deadline();
+        let budget = deadline.budget();
+        time_cancellation(
+            children,
+            tasks,
+            || budget.run(pending::<()>()),
+            || deadline.cancel(),
+        )
+    });
+    let peer = cancelling("tokio-util", children, |children, tasks| {
+        let parent = CancellationToken::new();
+        let child = || {
+            parent
+                .child_token()
+                .run_until_cancelled_owned(pending::<()>())
+        };
+        time_cancellation(children, tasks, child, || parent.cancel())
+    });
+    // Children that need no token of their own can all wait on their parent's.
+    let shared = cancelling("tokio-util, one token", children, |children, tasks| {
+        let parent = CancellationToken::new();
+        let child = || parent.clone().run_until_cancelled_owned(pending::<()>());
+        time_cancellation(children, tasks, child, || parent.cancel())
+    });
+    let count = indicatif::HumanCount(children as u64);
+    let name = format!("Budget: a cancellation of {count} children, for each");
+    Suite {
+        operations: children as u64,
+        ..Suite::new(name, vec![ours, peer, shared])
+    }
+}
+
+fn cancelling(name: &'static str, children: usize, once: fn(usize, &Tasks) -> Duration) -> Side {
+    Side::new(name, move || {
+        let tasks = Tasks::new(children);
+        Box::new(move |iterations| (0..iterations).map(|_| once(children, &tasks)).sum())
+    })
+}
+
+fn time_cancellation<F: Future>(
+    count: usize,
+    tasks: &Tasks,
+    child: impl Fn() -> F,
+    cancel: impl FnOnce(),
+) -> Duration {
+    let mut children = Vec::from_iter((0..count).map(|_| Some(Box::pin(child()))));
+    // Polls a child, and drops it if it has ended.
+    let mut ends = |id: usize| {
+        let mut cx = Context::from_waker(tasks.waker(id));
+        let ended = children[id].take_if(|child| child.as_mut().poll(&mut cx).is_ready());
+        ended.is_some()
+    };
+    assert!(!(0..count).any(&mut ends));
+
+    let (mut woken, mut waiting) = (Vec::with_capacity(count), count);
+    let start = Instant::now();
+    cancel();
+    while waiting > 0 {
+        tasks.take_woken(&mut woken);
+        assert!(!woken.is_empty(), "{waiting} children were never woken");
+        waiting -= woken.drain(..).filter(|&id| ends(id)).count();
+    }
+    start.elapsed()
 }
