@@ -14,6 +14,9 @@ mod budget_tree;
 
 mod state;
 
+mod observers;
+mod suspension;
+
 pub(crate) mod stack;
 
 pub(crate) mod give_way;

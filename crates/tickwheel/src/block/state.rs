@@ -25,15 +25,15 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use super::budget_tree::{BudgetNode, BudgetWait, Source};
-use super::holds::{self, Holds, Moment};
+use super::budget_tree::{BudgetNode, BudgetWait};
+use super::holds::{Holds, Moment};
 use super::overdue_watch::Occasion;
 use super::window::Window;
-use crate::driver::{self, Registration, Timer, background, wake_all};
+use crate::driver::{Registration, Timer, background, wake_all};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
 use crate::time::{Elapsed, ElapsedKind, Instant, Limit, NEVER, Origin, RescheduleError, ticks};
 
-const SUSPENDED: u64 = NEVER + 1;
+pub(super) const SUSPENDED: u64 = NEVER + 1;
 const EXPIRED: u64 = NEVER + 2;
 const FINISHED: u64 = NEVER + 3;
 
@@ -98,10 +98,10 @@ pub(super) struct Locked {
     pub holds: Option<Box<Holds>>,
     pub calls: Option<Box<Calls>>,
     cancellation: Option<Box<Elapsed>>,
-    budget: Option<Arc<BudgetNode>>,
+    pub budget: Option<Arc<BudgetNode>>,
     /// The error of the block's budgets, once they have ended for good.
-    budget_end: Option<Box<Elapsed>>,
-    suspensions: Option<Box<Suspensions>>,
+    pub budget_end: Option<Box<Elapsed>>,
+    pub suspensions: Option<Box<Suspensions>>,
 }
 
 /// A block's links to calls of `with_grace`.
@@ -119,10 +119,10 @@ pub(super) struct Calls {
 
 /// The guards that took away one and the same deadline.
 #[derive(Default)]
-struct Suspensions {
-    round: u64,
-    guards: usize,
-    left: Option<Duration>,
+pub(super) struct Suspensions {
+    pub round: u64,
+    pub guards: usize,
+    pub left: Option<Duration>,
 }
 
 /// The earliest thing that can end a block, as it was read.
@@ -175,7 +175,7 @@ impl BlockState {
     }
 
     #[inline]
-    fn chosen_timer(&self) -> Option<&Timer> {
+    pub(super) fn chosen_timer(&self) -> Option<&Timer> {
         let of_budget = || self.parent_budget().map(|node| &node.timer);
         let own = self.timer.as_ref().or_else(|| self.late_timer.get());
         own.or_else(of_budget)
@@ -210,10 +210,6 @@ impl BlockState {
         self.grace.get().filter(|grace| grace.how_ended().is_none())
     }
 
-    fn or_grace(&self) -> &BlockState {
-        self.running_grace().map_or(self, Arc::as_ref)
-    }
-
     /// The block's own deadline or cancellation; once it has ended, its last.
     pub fn when(&self) -> Option<Instant> {
         let deadline = match self.when.load(Acquire) {
@@ -240,7 +236,7 @@ impl BlockState {
 
     /// Sets the deadline, and returns what it was. [`Self::moved`] must follow.
     #[inline]
-    fn swap(&self, when: u64) -> Result<u64, RescheduleError> {
+    pub(super) fn swap(&self, when: u64) -> Result<u64, RescheduleError> {
         let mut old = self.when.load(Acquire);
         loop {
             if let Some(end) = how_ended(old) {
@@ -275,38 +271,6 @@ impl BlockState {
         let node = self.locked.lock().budget.clone();
         if let Some(node) = node {
             node.watch(Occasion::Change);
-        }
-    }
-
-    /// Removes the deadline, and returns the number that [`resume`](Self::resume) needs.
-    pub fn suspend(&self) -> Result<u64, RescheduleError> {
-        let mut locked = self.locked.lock();
-        let old = self.swap(SUSPENDED)?;
-        let current = locked.suspensions.get_or_insert_default();
-        if old != SUSPENDED {
-            // Read after the swap, or it could be older than the move that set `old`.
-            let now = self.timer().now();
-            (current.round, current.guards) = (current.round + 1, 0);
-            current.left = Instant::finite(old).map(|when| when - now);
-        }
-        current.guards += 1;
-        let round = current.round;
-        drop(locked);
-        self.moved(false);
-        Ok(round)
-    }
-
-    pub fn resume(&self, round: u64) {
-        let mut locked = self.locked.lock();
-        let Some(current) = locked.suspensions.as_mut().filter(|it| it.round == round) else {
-            return;
-        };
-        current.guards -= 1;
-        // Read under the lock, or it could be from while another guard still held.
-        let when = Limit::new(current.left).end(|| self.timer().now());
-        if current.guards == 0 && self.swap_if(SUSPENDED, when) {
-            drop(locked);
-            self.moved(true);
         }
     }
 
@@ -403,7 +367,7 @@ impl BlockState {
         stands && self.next_due() == due
     }
 
-    fn swap_if(&self, old: u64, new: u64) -> bool {
+    pub(super) fn swap_if(&self, old: u64, new: u64) -> bool {
         self.when
             .compare_exchange(old, new, AcqRel, Acquire)
             .is_ok()
@@ -470,7 +434,7 @@ impl BlockState {
         self.moved(false);
     }
 
-    fn error(&self, due: Due, locked: &Locked) -> Elapsed {
+    pub(super) fn error(&self, due: Due, locked: &Locked) -> Elapsed {
         let window = self.window().map(Window::limit);
         let (kind, limit) = match (due.cause, &locked.cancellation) {
             (Cause::Budget, _) => {
@@ -489,96 +453,11 @@ impl BlockState {
         let origin = self.start.origin.with_limit(limit.unwrap_or(Limit::NONE));
         Elapsed::new(due.when, kind, origin)
     }
-
-    /// The node of its budgets; `None` if it adds nothing to one.
-    pub fn budget(self: &Arc<Self>) -> Option<Arc<BudgetNode>> {
-        if let Kind::Call(_) | Kind::Entered(_) = self.kind {
-            return self.parent_budget().cloned();
-        }
-        if let Some(node) = &self.locked.lock().budget {
-            return Some(node.clone());
-        }
-        let timer = self
-            .chosen_timer()
-            .map_or_else(driver::choose_late, Timer::local);
-        let new = match &self.kind {
-            Kind::Child(wait) => BudgetNode::under([wait.node().cloned(), None], timer),
-            _ => BudgetNode::of_block(self.clone(), timer),
-        };
-        let mut locked = self.locked.lock();
-        if let Some(error) = locked.budget_end.clone() {
-            drop(locked);
-            new.announce(&error);
-            return Some(new);
-        }
-        let node = locked.budget.get_or_insert_with(|| new.clone()).clone();
-        drop(locked);
-        node.watch(Occasion::Change);
-        Some(node)
-    }
 }
 
 impl Locked {
-    fn held_until(&mut self, now: Moment<'_>) -> Option<u64> {
+    pub(super) fn held_until(&mut self, now: Moment<'_>) -> Option<u64> {
         self.holds.as_mut()?.held_until(now)
-    }
-}
-
-impl Source for BlockState {
-    fn deadline_on(&self, timer: Option<&Timer>) -> u64 {
-        match (&self.kind, self.parent_budget()) {
-            (Kind::Call(_), _) => NEVER,
-            (_, Some(node)) => node.deadline_on(timer),
-            (_, None) => Timer::translate(ticks(self.when()), Some(self.timer()), timer),
-        }
-    }
-
-    fn end_after(&self, now: u64) -> u64 {
-        let (timer, mut end) = (self.timer(), self.next_due().when);
-        if let Some(window) = self.window().filter(|window| window.is_touched()) {
-            end = end.min(window.limit().end(|| Instant::from_nanos(now + 1)));
-        }
-        if self.how_ended().is_some() || self.running_grace().is_some() {
-            return NEVER;
-        } else if end > now {
-            return end;
-        }
-        let held_until = self.locked.lock().held_until(Moment { timer, tick: now });
-        held_until.unwrap_or(end)
-    }
-
-    fn overdue_error(&self) -> Option<Elapsed> {
-        if self.how_ended().is_some() {
-            return self.locked.lock().budget_end.as_deref().cloned();
-        }
-        let due = self.due_by_clock()?;
-        let (now, mut locked) = (self.now(), self.locked.lock());
-        let is_free = locked.held_until(now).is_none() && self.running_grace().is_none();
-        is_free.then(|| self.error(due, &locked))
-    }
-
-    fn forget_node(&self, node: &BudgetNode) {
-        let is_it = |it: &mut Arc<BudgetNode>| std::ptr::eq(&**it, node);
-        let forgotten = self.locked.lock().budget.take_if(is_it);
-        drop(forgotten);
-    }
-}
-
-impl holds::Limit for BlockState {
-    fn has_ended(&self) -> bool {
-        self.or_grace().how_ended().is_some()
-    }
-
-    fn needs_poll_by(&self, now: Moment<'_>) -> u64 {
-        let state = self.or_grace();
-        // During a second look it is armed for later than its deadline.
-        let armed_at = Instant::finite(state.registration.armed_at()).map_or(0, Instant::as_nanos);
-        let when = state.next_due().when.max(armed_at);
-        let when = Timer::translate(when, Some(state.timer()), Some(now.timer));
-        if when > now.tick {
-            return when;
-        }
-        state.locked.lock().held_until(now).unwrap_or(when)
     }
 }
 

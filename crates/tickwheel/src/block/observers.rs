@@ -1,0 +1,101 @@
+//! A block as others see it: the budgets that were taken from it, and a holder whose limit it is.
+
+use std::sync::Arc;
+
+use super::budget_tree::{BudgetNode, Source};
+use super::holds::{self, Moment};
+use super::overdue_watch::Occasion;
+use super::state::{BlockState, Kind};
+use crate::driver::{self, Timer};
+use crate::time::{Elapsed, Instant, NEVER, ticks};
+
+impl BlockState {
+    /// The node of its budgets; `None` if it adds nothing to one.
+    pub fn budget(self: &Arc<Self>) -> Option<Arc<BudgetNode>> {
+        if let Kind::Call(_) | Kind::Entered(_) = self.kind {
+            return self.parent_budget().cloned();
+        }
+        if let Some(node) = &self.locked.lock().budget {
+            return Some(node.clone());
+        }
+        let timer = self
+            .chosen_timer()
+            .map_or_else(driver::choose_late, Timer::local);
+        let new = match &self.kind {
+            Kind::Child(wait) => BudgetNode::under([wait.node().cloned(), None], timer),
+            _ => BudgetNode::of_block(self.clone(), timer),
+        };
+        let mut locked = self.locked.lock();
+        if let Some(error) = locked.budget_end.clone() {
+            drop(locked);
+            new.announce(&error);
+            return Some(new);
+        }
+        let node = locked.budget.get_or_insert_with(|| new.clone()).clone();
+        drop(locked);
+        node.watch(Occasion::Change);
+        Some(node)
+    }
+
+    fn or_grace(&self) -> &BlockState {
+        self.running_grace().map_or(self, Arc::as_ref)
+    }
+}
+
+impl Source for BlockState {
+    fn deadline_on(&self, timer: Option<&Timer>) -> u64 {
+        match (&self.kind, self.parent_budget()) {
+            (Kind::Call(_), _) => NEVER,
+            (_, Some(node)) => node.deadline_on(timer),
+            (_, None) => Timer::translate(ticks(self.when()), Some(self.timer()), timer),
+        }
+    }
+
+    fn end_after(&self, now: u64) -> u64 {
+        let (timer, mut end) = (self.timer(), self.next_due().when);
+        if let Some(window) = self.window().filter(|window| window.is_touched()) {
+            end = end.min(window.limit().end(|| Instant::from_nanos(now + 1)));
+        }
+        if self.how_ended().is_some() || self.running_grace().is_some() {
+            return NEVER;
+        } else if end > now {
+            return end;
+        }
+        let held_until = self.locked.lock().held_until(Moment { timer, tick: now });
+        held_until.unwrap_or(end)
+    }
+
+    fn overdue_error(&self) -> Option<Elapsed> {
+        if self.how_ended().is_some() {
+            return self.locked.lock().budget_end.as_deref().cloned();
+        }
+        let due = self.due_by_clock()?;
+        let (now, mut locked) = (self.now(), self.locked.lock());
+        let is_free = locked.held_until(now).is_none() && self.running_grace().is_none();
+        is_free.then(|| self.error(due, &locked))
+    }
+
+    fn forget_node(&self, node: &BudgetNode) {
+        let is_it = |it: &mut Arc<BudgetNode>| std::ptr::eq(&**it, node);
+        let forgotten = self.locked.lock().budget.take_if(is_it);
+        drop(forgotten);
+    }
+}
+
+impl holds::Limit for BlockState {
+    fn has_ended(&self) -> bool {
+        self.or_grace().how_ended().is_some()
+    }
+
+    fn needs_poll_by(&self, now: Moment<'_>) -> u64 {
+        let state = self.or_grace();
+        // During a second look it is armed for later than its deadline.
+        let armed_at = Instant::finite(state.registration.armed_at()).map_or(0, Instant::as_nanos);
+        let when = state.next_due().when.max(armed_at);
+        let when = Timer::translate(when, Some(state.timer()), Some(now.timer));
+        if when > now.tick {
+            return when;
+        }
+        state.locked.lock().held_until(now).unwrap_or(when)
+    }
+}
