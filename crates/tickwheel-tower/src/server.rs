@@ -2,11 +2,11 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use http::{HeaderMap, Request, Response};
-use tickwheel::{Elapsed, Timeout};
+use tickwheel::{Deadline, Elapsed, Instant, Timeout};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -25,6 +25,8 @@ use crate::grpc_timeout;
 ///   [`Deadline`](tickwheel::Deadline) is in the request's extensions, and can be rescheduled, even
 ///   past the cap. Under two of these layers the extension is the inner one's.
 /// - As in any block, a limit of zero lets the handler run to its first wait.
+/// - The caller has gone once the header's time is up. From then on the block expires by the clock, with
+///   no allowance for overload, so that tonic's timer on the same header can't answer `CANCELLED` first.
 /// - An expiry drops the handler and is a response, so the service keeps its error type.
 #[derive(Clone)]
 pub struct ServerLayer<R> {
@@ -92,12 +94,12 @@ impl<R> ServerLayer<R> {
         }
     }
 
-    fn limit(&self, headers: &HeaderMap) -> Option<Duration> {
+    /// How long the caller is taken to wait; `None` if it doesn't say, or has no say.
+    fn asked(&self, headers: &HeaderMap) -> Option<Duration> {
         if self.ignores_header {
-            return self.cap;
+            return None;
         }
-        let asked = grpc_timeout::shortest(headers).map(|(limit, _)| limit.max(self.floor));
-        asked.into_iter().chain(self.cap).min()
+        grpc_timeout::shortest(headers).map(|(limit, _)| limit.max(self.floor))
     }
 }
 
@@ -131,13 +133,50 @@ where
     }
 
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let limit = self.layer.limit(request.headers());
-        let block = tickwheel::scope(limit, |deadline| {
+        let asked = self.layer.asked(request.headers());
+        let limit = asked.into_iter().chain(self.layer.cap).min();
+        let mut block = tickwheel::scope(limit, |deadline| {
             request.extensions_mut().insert(deadline);
             self.inner.call(request)
         });
+        // tonic starts its timer after this call, and polls it only after our future. So we answer first
+        // if we never return `Pending` once the header's time has passed by the clock.
+        let mut caller = None;
+        if let Some(asked) = asked {
+            if limit == Some(asked) {
+                block = block.by_the_clock();
+            } else {
+                caller = Some(Caller::new(block.deadline(), asked));
+            }
+        }
         let on_expiry = self.layer.on_expiry.clone();
-        ServerFuture { block, on_expiry }
+        ServerFuture {
+            block,
+            caller,
+            on_expiry,
+        }
+    }
+}
+
+/// A caller that waits for longer than the cap. Until it leaves, the block allows for overload as usual.
+struct Caller {
+    deadline: Deadline,
+    leaves_at: Instant,
+}
+
+impl Caller {
+    fn new(deadline: Deadline, asked: Duration) -> Caller {
+        let leaves_at = deadline.timer().now() + asked;
+        Caller {
+            deadline,
+            leaves_at,
+        }
+    }
+
+    /// Whether it has left, and the block's deadline has passed too.
+    fn has_left_an_overdue_block(&self) -> bool {
+        let now = self.deadline.timer().now();
+        self.leaves_at <= now && self.deadline.when().is_some_and(|when| when <= now)
     }
 }
 
@@ -147,6 +186,7 @@ pin_project_lite::pin_project! {
     pub struct ServerFuture<F, R> {
         #[pin]
         block: Timeout<F>,
+        caller: Option<Caller>,
         on_expiry: R,
     }
 }
@@ -159,9 +199,25 @@ where
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let this = self.project();
-        let outcome = ready!(this.block.poll(cx));
-        Poll::Ready(outcome.unwrap_or_else(|elapsed| Ok((this.on_expiry)(elapsed))))
+        let mut this = self.project();
+        let mut polled = this.block.as_mut().poll(cx);
+        if polled.is_pending()
+            && this
+                .caller
+                .as_ref()
+                .is_some_and(Caller::has_left_an_overdue_block)
+        {
+            // Under a no-op waker a block goes by the clock.
+            polled = this
+                .block
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()));
+            if polled.is_pending() {
+                // A shield or a grace holds it, and must wake the real task.
+                polled = this.block.poll(cx);
+            }
+        }
+        polled.map(|outcome| outcome.unwrap_or_else(|elapsed| Ok((this.on_expiry)(elapsed))))
     }
 }
 

@@ -174,3 +174,39 @@ fn an_ignored_header_leaves_the_cap() {
         );
     }
 }
+
+/// tonic's timer would answer after any poll that is pending.
+#[test]
+fn the_first_poll_after_the_caller_has_left_answers_it() {
+    let asked = Duration::from_millis(100);
+    for cap in [None, Some(asked / 2)] {
+        let never_answers = service_fn(|_| pending::<Outcome>());
+        let mut service = ServerLayer::new(cap, gateway_timeout).layer(never_answers);
+        futures::executor::block_on(async {
+            let mut response = std::pin::pin!(service.call(asking(&["100m"])));
+            if futures::poll!(&mut response).is_pending() {
+                std::thread::sleep(asked);
+                assert!(futures::poll!(response).is_ready(), "cap {cap:?}");
+            }
+        });
+    }
+}
+
+#[test]
+fn a_shield_still_finishes_after_the_caller_has_left() {
+    // The cap is five seconds, so the limit is the header's and then the cap's.
+    for header in ["2S", "6S"] {
+        let commit = async |_| {
+            tickwheel::shield(async {
+                sleep(7 * SECOND).await;
+                sleep(SECOND).await;
+            })
+            .await;
+            pending().await
+        };
+        assert_eq!(
+            run(&[header], commit),
+            (StatusCode::GATEWAY_TIMEOUT, 8 * SECOND)
+        );
+    }
+}
