@@ -6,17 +6,27 @@ use std::task::{Context, Poll, ready};
 
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Buf;
-use tickwheel::Direction::Read;
+use tickwheel::Direction::{Read, Write};
 use tickwheel::{Idle, Watchdog};
 
 /// Gives [`Idle`] a method for HTTP bodies.
 pub trait IdleBodyExt: sealed::Sealed {
     /// Puts the limits on the body of a request or a response.
+    ///
+    /// # Panics
+    ///
+    /// If the window is [`writes_only`](Idle::writes_only): a body is only read, even one that is sent.
+    #[track_caller]
     fn body<B>(&self, body: B) -> IdleBody<B>;
 }
 
 impl IdleBodyExt for Idle {
     fn body<B>(&self, inner: B) -> IdleBody<B> {
+        assert!(
+            !self.has_window_only_for(Write),
+            "a body is only read, so a `writes_only()` window would never act on it: \
+             put that window on the socket, or leave out `writes_only()`"
+        );
         IdleBody {
             inner,
             watchdog: self.watchdog(),

@@ -236,3 +236,9 @@ fn empty_frames_are_progress_only_without_a_minimum_rate() {
         );
     });
 }
+
+#[test]
+#[should_panic = "put that window on the socket"]
+fn a_window_that_could_never_act_is_refused() {
+    idle(SECOND).writes_only().body(String::new());
+}
