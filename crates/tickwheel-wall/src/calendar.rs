@@ -1,9 +1,9 @@
 //! The wall clock as a driver's clock, which must never go back.
 //!
 //! A reading is the wall clock plus an offset, so a step forward brings deadlines nearer by itself.
-//! The first reading after a step back raises the offset by as much. That makes the instant of every
-//! armed deadline too early. Blocks are corrected within that reading, because other tasks can see
-//! their deadlines. A sleep corrects itself when its old instant comes.
+//! The first reading after a step back raises the offset by as much, which makes the instant of every
+//! armed deadline too early. A sleep corrects itself when its old instant comes. Other tasks can see a
+//! block's deadline, so the clock stands still until [`Calendar::check`] has corrected every block.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -14,6 +14,7 @@ use tickwheel::driver::Clock;
 use tickwheel::{Deadline, Instant};
 
 use crate::machine::Machine;
+use crate::watcher::WatchedClock;
 
 #[derive(Clone)]
 pub(crate) struct Calendar(Arc<Shared>);
@@ -28,6 +29,8 @@ struct State {
     latest: i128,
     /// What is added to such a time to make an instant. It only grows.
     offset: i128,
+    /// Where the clock stands, while blocks have yet to be corrected for a step back.
+    held_at: Option<Instant>,
     blocks: Slab<(SystemTime, Deadline)>,
 }
 
@@ -37,6 +40,7 @@ impl Calendar {
         let state = Mutex::new(State {
             latest,
             offset: i128::from(machine.monotonic().now().as_nanos()) - latest,
+            held_at: None,
             blocks: Slab::new(),
         });
         Calendar(Arc::new(Shared { machine, state }))
@@ -44,39 +48,69 @@ impl Calendar {
 
     /// The instant at which the wall clock will show `when`, unless it steps back first.
     pub fn instant_of(&self, when: SystemTime) -> Instant {
-        instant(nanos_since_1970(when), self.read().offset)
+        self.check();
+        instant(nanos_since_1970(when), self.0.state.lock().offset)
     }
 
-    /// Sets `deadline` to `when`, and keeps it there for as long as the guard lives. Its block must
-    /// have the earliest deadline there is, and not have been polled.
+    /// Keeps the deadline of a new block at `when`, for as long as the guard lives.
     pub fn track(&self, when: SystemTime, deadline: Deadline) -> Tracked {
-        let mut state = self.read();
-        postpone(&deadline, when, state.offset);
+        let mut state = self.0.state.lock();
+        // The wall clock may have stepped back since the block was made. As nothing has polled it, the
+        // move wakes nobody, and is safe under the lock.
+        correct(&deadline, when, state.offset);
         Tracked {
             calendar: self.clone(),
             key: state.blocks.insert((when, deadline)),
         }
     }
 
-    /// Reads the wall clock, and allows for any step back.
+    /// Reads the wall clock, and notes any step back.
     fn read(&self) -> MutexGuard<'_, State> {
         let mut state = self.0.state.lock();
         let wall = nanos_since_1970(self.0.machine.wall());
         if wall < state.latest {
+            state.held_at = Some(state.now());
             state.offset += state.latest - wall;
-            for (_, (when, deadline)) in &state.blocks {
-                postpone(deadline, *when, state.offset);
-            }
         }
         state.latest = wall;
         state
     }
 }
 
+impl State {
+    fn now(&self) -> Instant {
+        self.held_at.unwrap_or(instant(self.latest, self.offset))
+    }
+}
+
 impl Clock for Calendar {
     fn now(&self) -> Instant {
-        let state = self.read();
-        instant(state.latest, state.offset)
+        self.read().now()
+    }
+
+    fn is_virtual(&self) -> bool {
+        self.0.machine.monotonic().is_virtual()
+    }
+}
+
+impl WatchedClock for Calendar {
+    /// Corrects every block, if the wall clock has stepped back. That may wake tasks, so it can't be
+    /// part of a reading, which tickwheel may make under its locks.
+    fn check(&self) {
+        let mut state = self.read();
+        let mut is_stale = state.held_at.is_some();
+        while is_stale {
+            let offset = state.offset;
+            let blocks = Vec::from_iter(state.blocks.iter().map(|(_, block)| block.clone()));
+            MutexGuard::unlocked(&mut state, || {
+                for (when, deadline) in blocks {
+                    correct(&deadline, when, offset);
+                }
+            });
+            // Another thread may have seen a second step meanwhile.
+            is_stale = state.offset != offset;
+        }
+        state.held_at = None;
     }
 }
 
@@ -89,7 +123,7 @@ pub(crate) struct Tracked {
 impl Tracked {
     /// Corrects the deadline now, if the wall clock has stepped back.
     pub fn refresh(&self) {
-        drop(self.calendar.read());
+        self.calendar.check();
     }
 }
 
@@ -106,8 +140,7 @@ impl Drop for Tracked {
     }
 }
 
-/// This is safe under the calendar's lock, as a move to a later time reads no clock and wakes nobody.
-fn postpone(deadline: &Deadline, when: SystemTime, offset: i128) {
+fn correct(deadline: &Deadline, when: SystemTime, offset: i128) {
     // It fails only if the block has ended.
     let _ = deadline.reschedule(instant(nanos_since_1970(when), offset));
 }

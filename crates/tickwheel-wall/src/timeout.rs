@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::SystemTime;
 
 use futures_core::FusedFuture;
-use tickwheel::{Elapsed, Instant, Timer};
+use tickwheel::{Elapsed, Timer};
 
 use crate::calendar::Tracked;
 use crate::timers::Timers;
@@ -15,6 +15,8 @@ use crate::timers::Timers;
 /// It is a block like any other [`tickwheel::Timeout`], so shields, graces and budgets work in it, and
 /// [`current_deadline`](tickwheel::current_deadline) gives the time that is left. Sleeps and limits in
 /// the body stay on the caller's timer, and a step of the wall clock doesn't move them.
+///
+/// A [grace](tickwheel::with_grace) also counts a suspend or a step forward.
 ///
 /// The error's [`when`](Elapsed::when) is on a clock of this crate's, and means nothing on another.
 ///
@@ -35,7 +37,7 @@ pub fn timeout_at<F: IntoFuture>(when: SystemTime, future: F) -> Timeout<F::Into
         future: future.into_future(),
         callers_timer: callers_timer.clone(),
     };
-    let block = timer.timeout_at(Instant::from_nanos(0), body);
+    let block = timer.timeout_at(calendar.instant_of(when), body);
     Timeout {
         tracked: calendar.track(when, block.deadline()),
         block,

@@ -10,7 +10,7 @@ use tickwheel::{Instant, Timer};
 use crate::calendar::Calendar;
 use crate::machine::Machine;
 use crate::system::System;
-use crate::watcher;
+use crate::watcher::{self, WatchedClock};
 
 static REAL: LazyLock<Timers> = LazyLock::new(|| Timers::new(Arc::new(System::new())));
 
@@ -80,4 +80,10 @@ impl Clock for Continuous {
     fn now(&self) -> Instant {
         self.0.continuous()
     }
+
+    fn is_virtual(&self) -> bool {
+        self.0.monotonic().is_virtual()
+    }
 }
+
+impl WatchedClock for Continuous {}

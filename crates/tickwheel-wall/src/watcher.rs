@@ -11,8 +11,14 @@ use tickwheel::{Instant, Sleep, Timer};
 
 const NANOS_BETWEEN_CHECKS: u64 = 1_000_000_000;
 
+/// A clock that may jump ahead.
+pub(crate) trait WatchedClock: Clock + Clone {
+    /// Is called before each wait, and so at least once a second while a deadline is armed.
+    fn check(&self) {}
+}
+
 /// A driver on `clock` that does its waiting on `monotonic`.
-pub(crate) fn driver(clock: impl Clock + Clone, monotonic: Timer) -> Driver {
+pub(crate) fn driver(clock: impl WatchedClock, monotonic: Timer) -> Driver {
     let watcher = Watcher {
         clock: clock.clone(),
         monotonic,
@@ -27,9 +33,10 @@ struct Watcher<C> {
     sleep: Option<Sleep>,
 }
 
-impl<C: Clock> Alarm for Watcher<C> {
+impl<C: WatchedClock> Alarm for Watcher<C> {
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
         loop {
+            self.clock.check();
             let left = when - self.clock.now();
             if left.is_zero() {
                 self.sleep = None;

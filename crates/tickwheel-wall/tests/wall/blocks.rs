@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 use futures::poll;
-use tickwheel::{ElapsedKind, ManualClock, budget, current_deadline, shield, sleep};
+use tickwheel::{ElapsedKind, ManualClock, budget, current_deadline, shield, sleep, with_grace};
 use tickwheel_wall::{Simulation, now, timeout_at};
 
 use crate::{Bench, HOUR, MINUTE, SECOND, noon};
@@ -66,6 +66,33 @@ fn a_shield_holds_it_off() {
         let past_it = |machine: &Simulation| machine.set(noon() + 2 * HOUR);
         assert!(t.meanwhile(SECOND, past_it, block).await.is_err());
         assert_eq!(t.awake(), MINUTE);
+    });
+}
+
+#[test]
+fn a_step_back_while_a_shield_holds_it_gives_the_time_back() {
+    Bench::run(async |t| {
+        let block = timeout_at(noon() + SECOND, async {
+            shield(sleep(MINUTE)).await;
+            pending::<()>().await;
+        });
+        let back = |machine: &Simulation| machine.set(now() - HOUR);
+        assert!(t.meanwhile(2 * SECOND, back, block).await.is_err());
+        assert_eq!((t.awake(), now()), (HOUR + SECOND, noon() + SECOND));
+    });
+}
+
+#[test]
+fn a_step_back_does_not_lengthen_a_grace() {
+    Bench::run(async |t| {
+        let block = timeout_at(noon() + SECOND, async {
+            assert!(with_grace(MINUTE, pending::<()>()).await.is_err());
+            pending::<()>().await;
+        });
+        let back = |machine: &Simulation| machine.set(now() - HOUR);
+        assert!(t.meanwhile(2 * SECOND, back, block).await.is_err());
+        // The time between the last check and the step is not counted.
+        assert!((MINUTE + SECOND..=MINUTE + 2 * SECOND).contains(&t.awake()));
     });
 }
 

@@ -32,3 +32,27 @@ fn a_wait_of_several_checks_takes_its_time() {
     // The two clocks may differ a little in rate and in resolution.
     assert!(start.elapsed() >= Duration::from_millis(1_190));
 }
+
+/// Only then does a block on it allow for overload before it expires.
+#[test]
+fn the_timer_is_not_virtual() {
+    assert!(!timer().is_virtual());
+}
+
+#[test]
+fn a_stall_is_not_blamed_on_a_reply_that_came_in_time() {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    let limit = Duration::from_millis(200);
+    // The reply waits in the runtime's timer, as it would in a socket, until the runtime next looks.
+    let reply = || async { tokio::time::sleep(limit / 2).await };
+    let stall = async {
+        thread::sleep(2 * limit);
+    };
+    let by_date = async { timeout_at(SystemTime::now() + limit, reply()).await };
+    let by_limit = async { timer().timeout(limit, reply()).await };
+    let outcomes = runtime.block_on(async { futures::join!(by_date, by_limit, stall) });
+    assert_eq!(outcomes, (Ok(()), Ok(()), ()));
+}
