@@ -26,7 +26,8 @@ type Items = stream::Pending<()>;
 assert_impl!([Send + Sync + Unpin + Debug + 'static] for
     Sleep, Timeout<Body>, WithCurrent<Body>, Shield<Body>, Detach<Body>, Checkpoint, Suspension,
     Interval, Tick<'static>, DelayQueue<u8>, Expired<u8>, Watchdog, IdleStream<Items>, IdleIo<Vec<u8>>,
-    tickwheel_tokio::IdleIo<Vec<u8>>, driver::Driver, driver::WeakTimer, Run<Body>, Ended
+    tickwheel_tokio::IdleIo<Vec<u8>>, driver::Driver, driver::WeakTimer, Run<Body>, Ended,
+    IdleSink<Vec<u8>>, WithGrace<Body>
 );
 assert_impl!([Clone + Send + Sync + Debug + UnwindSafe + RefUnwindSafe + 'static] for
     Timer, Deadline, Activity, Idle, ManualClock, Budget
@@ -41,10 +42,40 @@ assert_impl!([Error + Copy + Eq + Send + Sync + Into<std::io::Error>] for
 );
 assert_impl!([Error + Copy + Eq + Send + Sync] for StaleKey);
 assert_impl!([IntoDeadline] for Instant, std::time::Instant, Option<Instant>);
-assert_impl!([FusedFuture] for Sleep, Timeout<Body>, Run<Body>);
+assert_impl!([FusedFuture] for
+    Sleep, Timeout<Body>, Run<Body>, WithGrace<Body>, Ended, Checkpoint, Tick<'static>,
+    Shield<Sleep>, Detach<Sleep>, WithCurrent<Sleep>
+);
+assert_impl!([Default] for Budget);
 assert_impl!([Copy + Eq + Send + Sync + Debug] for Stats);
-assert_impl!([FusedStream] for Interval, DelayQueue<u8>, IdleStream<Items>);
+assert_impl!([FusedStream] for Interval, DelayQueue<u8>, IdleStream<Items>, IdleSink<Items>);
 assert_impl!([Unpin] for DelayQueue<std::marker::PhantomPinned>);
+
+#[test]
+fn a_fused_future_is_terminated_once_it_has_returned() {
+    async fn check(mut future: impl FusedFuture + Unpin) {
+        assert!(!future.is_terminated());
+        (&mut future).await;
+        assert!(future.is_terminated());
+    }
+    let (clock, limit) = (ManualClock::new(), crate::ms(1));
+    clock.block_on(async {
+        check(with_grace(limit, sleep(limit))).await;
+        let budget = timeout(limit, async {}).deadline().budget();
+        check(budget.ended()).await;
+        check(checkpoint()).await;
+        check(interval(limit).tick()).await;
+        check(shield(sleep(limit))).await;
+        check(detach(sleep(limit))).await;
+        check(clock.timer().with_current(sleep(limit))).await;
+    });
+}
+
+#[test]
+fn the_default_budget_has_no_end() {
+    let budget = Budget::default();
+    assert_eq!((budget.when(), budget.check()), (None, Ok(())));
+}
 
 #[test]
 fn a_sleep_and_a_timeout_are_smaller_than_those_of_tokio() {

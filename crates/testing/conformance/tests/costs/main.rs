@@ -2,6 +2,7 @@
 
 mod allocations;
 mod clock_reads;
+mod graces;
 mod locks;
 #[path = "../support/mod.rs"]
 mod support;

@@ -3,6 +3,8 @@
 mod blocked_worker;
 mod closed_runtimes;
 mod install;
+mod is_virtual;
+mod outer_blocks;
 mod shutdown;
 #[path = "../support/mod.rs"]
 mod support;

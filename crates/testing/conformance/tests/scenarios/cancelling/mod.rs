@@ -4,7 +4,9 @@ mod blocking;
 mod cancel;
 mod during_grace;
 mod grace;
+mod nested_graces;
 mod orphans;
+mod revived;
 mod shields;
 
 use std::fmt::Debug;

@@ -1,0 +1,10 @@
+//! Idle limits in virtual time: a window that is switched on, the wakers that are kept, and the polls
+//! that split halves cost.
+
+mod halves;
+mod new_window;
+#[path = "../support/mod.rs"]
+mod support;
+mod wakers;
+
+use support::*;
