@@ -282,10 +282,12 @@ impl BlockState {
             return;
         }
         self.cancelled_at.fetch_min(at, Relaxed);
+        // An error that the budgets have been given stands, even against an earlier clock reading.
+        let is_final = locked.budget_end.is_some();
         let earlier = locked
             .cancellation
             .take()
-            .filter(|it| it.when() <= error.when());
+            .filter(|it| is_final || it.when() <= error.when());
         let error = locked
             .cancellation
             .insert(earlier.unwrap_or_else(|| error.into()))
