@@ -35,8 +35,8 @@ pub(super) trait Source: Send + Sync {
     /// Its error, if it is due by the clock and nothing holds it.
     fn overdue_error(&self) -> Option<Elapsed>;
 
-    /// Makes budgets that are taken from now on use a new node.
-    fn forget_node(&self, node: &BudgetNode);
+    /// Makes budgets that are taken from now on use a new node. False if it is no longer due.
+    fn forget_node_if_due(&self, node: &BudgetNode) -> bool;
 }
 
 pub(crate) struct BudgetNode {
@@ -169,8 +169,8 @@ impl BudgetNode {
         };
         while watch.look(&self.timer, occasion, |now| block.end_after(now)) {
             // There is none if the block has been moved just now.
-            if let Some(elapsed) = block.overdue_error() {
-                block.forget_node(self);
+            let elapsed = block.overdue_error();
+            if let Some(elapsed) = elapsed.filter(|_| block.forget_node_if_due(self)) {
                 return self.announce(&elapsed);
             }
         }

@@ -75,10 +75,16 @@ impl Source for BlockState {
         is_free.then(|| self.error(due, &locked))
     }
 
-    fn forget_node(&self, node: &BudgetNode) {
-        let is_it = |it: &mut Arc<BudgetNode>| std::ptr::eq(&**it, node);
-        let forgotten = self.locked.lock().budget.take_if(is_it);
+    fn forget_node_if_due(&self, node: &BudgetNode) -> bool {
+        let (now, mut locked) = (self.now().tick, self.locked.lock());
+        // This is read under the lock, so that a budget taken after a move is never given `node`.
+        let is_due = self.next_due().when <= now;
+        let forgotten = locked
+            .budget
+            .take_if(|it| is_due && std::ptr::eq(&**it, node));
+        drop(locked);
         drop(forgotten);
+        is_due
     }
 }
 
