@@ -8,7 +8,7 @@ use tickwheel::{Budget, Elapsed, ElapsedKind, Run, Timeout, budget, shield};
 
 use crate::rig::{Kind, Rig, THREE_THREADS, TWO_THREADS, Task, at, check_on};
 
-/// A budget has no timer, so one kind of driver will do.
+/// An end reaches the children through no timer, so one kind of driver will do.
 fn check(model: fn(Rig)) {
     check_on(&[Kind::Owner], TWO_THREADS, model);
 }
@@ -177,17 +177,14 @@ fn child_that_shields(
 }
 
 #[test]
-fn a_shield_taken_as_the_parent_expires_holds_its_child_or_never_starts() {
+fn a_shield_taken_as_the_parent_expires_starts_and_holds_its_child() {
     check(|rig| {
         let (parent, budget) = due_parent(&rig);
         let (child, take_shield) = child_that_shields(&budget);
         let (elapsed, mut child) = against_end(&rig, parent, |rig| rig.start(child));
-        if let Some(shield) = take_shield() {
-            assert_eq!(rig.run(&mut child), None, "the shield didn't hold");
-            drop(shield);
-        }
+        assert_eq!(rig.run(&mut child), None, "the shield didn't hold");
+        drop(take_shield().expect("the shield didn't start"));
         assert_eq!(outcome(&rig, &mut child), Err(elapsed));
-        assert!(take_shield().is_none(), "it started after the end");
     });
 }
 

@@ -11,7 +11,7 @@ use crate::rig::{Flag, Kind, Rig, TWO_THREADS, Task, at, check_on};
 type Block = Task<Timeout<Pending<()>>>;
 
 fn check(model: fn(Rig)) {
-    check_on(&[Kind::Adapter], TWO_THREADS, model);
+    check_on(&[Kind::Adapter, Kind::Background], TWO_THREADS, model);
 }
 
 fn block(rig: &Rig, second: u64) -> Block {

@@ -8,15 +8,19 @@
 
 mod arming;
 mod budgets;
+mod cancelling;
 mod disarming;
 mod ending;
+mod graces;
 mod idle;
 mod last_timeout;
 mod manual_clock;
 mod moving;
+mod orphans;
 mod reentry;
 mod retiring;
 mod rig;
+mod second_look;
 mod shields;
 mod suspending;
 mod wakers;

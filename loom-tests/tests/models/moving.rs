@@ -2,7 +2,7 @@
 
 use tickwheel::RescheduleError::Expired;
 
-use crate::rig::{Rig, at, check, check_three, secs};
+use crate::rig::{Kind, Rig, TWO_THREADS, at, check, check_on, check_three, secs};
 
 /// Moves a block's deadline from 10 as that comes. Exactly one of the two must win.
 fn move_against_expiry(rig: &Rig, to: Option<u64>, ends_if_moved: Option<u64>) {
@@ -31,7 +31,10 @@ fn a_later_move_or_the_expiry_wins() {
 
 #[test]
 fn an_earlier_move_or_the_expiry_wins() {
-    check(|rig| move_against_expiry(&rig, Some(5), Some(10)));
+    // This is the longest of these races, and `Adapter` has an alarm too.
+    check_on(&[Kind::Owner, Kind::Adapter], TWO_THREADS, |rig| {
+        move_against_expiry(&rig, Some(5), Some(10))
+    });
 }
 
 #[test]

@@ -1,53 +1,10 @@
 //! Shields, held and parked, against expiry and moves.
 
-use std::future::{Pending, Ready, pending, poll_fn, ready};
-use std::sync::{Arc, Mutex};
-use std::task::Poll;
+use std::future::{Pending, Ready, pending, ready};
 
-use tickwheel::{Activity, Shield, Timeout, shield};
+use tickwheel::{Activity, Shield, shield};
 
-use crate::rig::{Rig, Task, at, check, secs};
-
-type Block = Task<Timeout<Box<dyn Future<Output = ()> + Unpin + Send>>>;
-
-/// Work that a model hands to a block's body, which does it in its next poll. The body never ends.
-#[derive(Clone, Default)]
-struct Inside(Arc<Mutex<Option<Work>>>);
-
-type Work = Box<dyn FnOnce() + Send>;
-
-impl Inside {
-    fn body(&self) -> Box<dyn Future<Output = ()> + Unpin + Send> {
-        let next = self.0.clone();
-        Box::new(poll_fn(move |_| {
-            let work = next.lock().unwrap().take();
-            work.into_iter().for_each(|work| work());
-            Poll::Pending
-        }))
-    }
-
-    fn run<T: Send + 'static>(
-        &self,
-        block: &mut Block,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> T {
-        let (sender, result) = std::sync::mpsc::channel();
-        *self.0.lock().unwrap() = Some(Box::new(move || sender.send(work()).unwrap()));
-        block.poll();
-        result.try_recv().expect("the body was not polled")
-    }
-
-    /// Polls a future under the block with a waker of its own, as `FuturesUnordered` would.
-    fn poll<F>(&self, block: &mut Block, child: Task<F>) -> Task<F>
-    where
-        F: Future<Output: Send> + Unpin + Send + 'static,
-    {
-        self.run(block, || {
-            child.flag.take();
-            child.polled()
-        })
-    }
-}
+use crate::rig::{Block, Inside, Rig, Task, at, check, secs};
 
 /// A block that is due at 10, and a shield that holds it until dropped.
 struct Held {
@@ -85,8 +42,11 @@ impl Held {
     /// A second shield that has given way once at 10, and that its next poll would park.
     fn latecomer(&mut self, rig: &Rig) -> Task<Shield<Ready<()>>> {
         rig.tick(10);
-        self.block.flag.take();
-        (self.inside).poll(&mut self.block, rig.task(shield(ready(()))))
+        // Until the block has been held past its deadline, any shield may start.
+        while self.block.poll_if_woken() {}
+        let late = (self.inside).poll(&mut self.block, rig.task(shield(ready(()))));
+        assert_eq!(late.ended_at(), None);
+        late
     }
 }
 

@@ -30,7 +30,7 @@ use super::holds::{Holds, Moment};
 use super::overdue_watch::Occasion;
 use super::window::Window;
 use crate::driver::{Registration, Timer, background, wake_all};
-use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
+use crate::sync::{self, AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
 use crate::time::{Elapsed, ElapsedKind, Instant, Limit, NEVER, Origin, RescheduleError, ticks};
 
 pub(super) const SUSPENDED: u64 = NEVER + 1;
@@ -56,7 +56,7 @@ pub(crate) struct BlockState {
     pub(super) registration: Registration,
     pub(super) kind: Kind,
     /// A block of kind `Grace` that has taken this one's place: its own, or that of one around it.
-    pub(super) grace: OnceLock<Arc<BlockState>>,
+    pub(super) grace: sync::OnceLock<Arc<BlockState>>,
     /// The deadline that the block's gate was last asked about. Only the block's poll uses it.
     pub(super) gated: plain::AtomicU64,
     /// The address of the holder that has this block as a limit. Only the block's poll uses it.
@@ -159,7 +159,7 @@ impl BlockState {
             passes_timer,
             registration: Registration::new(),
             kind,
-            grace: OnceLock::new(),
+            grace: sync::OnceLock::new(),
             gated: start.when.into(),
             limits_holder: 0.into(),
             goes_by_clock: false.into(),

@@ -271,7 +271,7 @@ impl Engine {
         if now.saturating_sub(self.earliest_due()) > STALL {
             self.stalled_until.fetch_max(now, Relaxed);
         }
-        let is_in_background = IS_BACKGROUND_THREAD.try_with(Cell::get) == Ok(true);
+        let is_in_background = IS_BACKGROUND_THREAD.try_with(Cell::get).unwrap_or(false);
         self.turns_in_background.store(is_in_background, Relaxed);
         self.turned.fetch_max(now, Relaxed);
         self.wakes_after.fetch_max(now, Relaxed);

@@ -1,5 +1,6 @@
 //! What the models share: a driver with its surroundings, tasks, and races.
 
+mod inside;
 mod installed;
 mod race;
 mod task;
@@ -12,8 +13,9 @@ use std::time::Duration;
 
 use loom::sync::atomic::AtomicU64;
 use tickwheel::driver::{Clock, Driver, SystemClock};
-use tickwheel::{Deadline, Instant, Sleep, Timeout, Timer};
+use tickwheel::{Deadline, Elapsed, Instant, Sleep, Timeout, Timer};
 
+pub use inside::{Block, Inside};
 pub use race::{Order, explore};
 pub use task::{Flag, Task, waker_that};
 pub use turners::Kind;
@@ -23,6 +25,10 @@ use turners::Turner;
 /// than two. `LOOM_MAX_PREEMPTIONS` overrides both.
 pub const TWO_THREADS: usize = 3;
 pub const THREE_THREADS: usize = 2;
+
+/// Each poll after this many in a row takes `POLL_TIME`.
+const FREE_POLLS: usize = 6;
+const POLL_TIME: Duration = Duration::from_micros(10);
 
 /// Checks a race of two threads on each main kind of driver.
 pub fn check(model: fn(Rig)) {
@@ -43,7 +49,7 @@ pub fn check_on(kinds: &[Kind], preemptions: usize, model: fn(Rig)) {
         println!("{kind:?}");
         explore(preemptions, move |order| {
             let rig = Rig::new(kind, order);
-            let _installed = (kind == Kind::Adapter).then(|| installed::install(&rig.timer));
+            let _installed = kind.is_installed().then(|| installed::install(&rig.timer));
             model(rig);
         });
     }
@@ -55,6 +61,12 @@ pub fn secs(seconds: u64) -> Duration {
 
 pub fn at(second: u64) -> Instant {
     Instant::from_nanos(0) + secs(second)
+}
+
+/// Equality leaves out the place and the limit.
+#[track_caller]
+pub fn assert_same(seen: &Elapsed, expected: &Elapsed) {
+    assert_eq!(format!("{seen:?}"), format!("{expected:?}"));
 }
 
 /// Like a real clock, it is never stale and orders no other memory.
@@ -88,6 +100,7 @@ impl Clock for ModelClock {
 #[derive(Clone)]
 pub struct Rig {
     pub timer: Timer,
+    kind: Kind,
     order: Order,
     clock: ModelClock,
     turner: Turner,
@@ -99,9 +112,10 @@ type DriverSlot = Arc<Mutex<Option<Arc<Driver>>>>;
 
 impl Rig {
     fn new(kind: Kind, order: Order) -> Rig {
-        let clock = match kind {
-            Kind::Adapter => ModelClock::System,
-            _ => ModelClock::Own(Arc::new(AtomicU64::new(0))),
+        let clock = if kind.is_installed() {
+            ModelClock::System
+        } else {
+            ModelClock::Own(Arc::new(AtomicU64::new(0)))
         };
         let slot = DriverSlot::default();
         let (turner, driver) = Turner::start(kind, &clock, &slot);
@@ -109,6 +123,7 @@ impl Rig {
         *slot.lock().unwrap() = Some(Arc::new(driver));
         Rig {
             timer,
+            kind,
             order,
             clock,
             turner,
@@ -172,6 +187,9 @@ impl Rig {
 
     /// Does what the driver has asked for by now, and no more.
     pub fn serve(&self) {
+        if self.kind == Kind::Background {
+            Driver::become_background_thread();
+        }
         self.turner.serve(&self.clock);
     }
 
@@ -194,6 +212,7 @@ impl Rig {
 
     /// Lets time pass until the task ends, and says in which second. `None` if it waits for ever.
     pub fn run<F: Future + Unpin>(&self, task: &mut Task<F>) -> Option<u64> {
+        let mut polls_in_a_row = 0;
         loop {
             self.serve();
             if task.ended_at().is_some() {
@@ -201,6 +220,13 @@ impl Rig {
             }
             if !task.poll_if_woken() {
                 self.clock.advance_to(self.turner.next_turn()?);
+                polls_in_a_row = 0;
+                continue;
+            }
+            // A block that is past its deadline polls itself until the turn, and real polls take time.
+            polls_in_a_row += 1;
+            if polls_in_a_row > FREE_POLLS {
+                self.clock.advance_to(self.clock.now() + POLL_TIME);
             }
         }
     }
@@ -222,6 +248,21 @@ impl Rig {
     ) -> (A, B, C) {
         let (a, (b, c)) = self.race(a, |rig| rig.race(b, c));
         (a, b, c)
+    }
+
+    /// Races `other` against the coming of `second`, and the polls that follow at once.
+    pub fn against_polls<F: Future<Output: Send> + Unpin + Send + 'static, T: Send + 'static>(
+        &self,
+        second: u64,
+        mut task: Task<F>,
+        other: impl FnOnce(&Rig) -> T + Send + 'static,
+    ) -> (Task<F>, T) {
+        let expire = move |rig: &Rig| {
+            rig.tick(second);
+            _ = (0..FREE_POLLS).all(|_| task.poll_if_woken());
+            task
+        };
+        self.race(expire, other)
     }
 
     /// Races `other` against the coming of `second`, and the poll that this may cause.

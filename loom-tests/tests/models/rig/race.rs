@@ -8,6 +8,9 @@ use loom::thread::{Builder, JoinHandle};
 /// In words. A wheel is built on the stack, and loom's default has no room for it.
 const STACK_SIZE: usize = 1 << 15;
 
+/// Loom takes more steps than this for a spin. A block with a grace needs more than its default.
+const MOST_BRANCHES: usize = 10_000;
+
 /// Which side of a race stays on the calling thread, and so starts first and shares its wheel.
 /// Every model is checked both ways.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +46,7 @@ pub fn explore(preemptions: usize, model: impl Fn(Order) + Copy + Send + Sync + 
     for order in [Order::AsWritten, Order::Reversed] {
         let mut builder = loom::model::Builder::new();
         builder.preemption_bound.get_or_insert(preemptions);
+        builder.max_branches = builder.max_branches.max(MOST_BRANCHES);
         let executions = Arc::new(AtomicU64::new(0));
         let counter = executions.clone();
         builder.check(move || {

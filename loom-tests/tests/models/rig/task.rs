@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Context, Poll, Wake, Waker};
 
 use loom::sync::atomic::AtomicBool;
-use tickwheel::Timer;
+use tickwheel::{Elapsed, Timer};
 
 /// A waker that only notes its wakes.
 #[derive(Default)]
@@ -109,5 +109,11 @@ impl<F: Future + Unpin> Task<F> {
 
     pub fn output(&self) -> &F::Output {
         &self.end.as_ref().expect("the task has not ended").1
+    }
+}
+
+impl<F: Future<Output = Result<(), Elapsed>> + Unpin> Task<F> {
+    pub fn error(&self) -> &Elapsed {
+        self.output().as_ref().expect_err("its body completed")
     }
 }

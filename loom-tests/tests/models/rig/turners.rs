@@ -20,10 +20,19 @@ pub enum Kind {
     /// The same, as a runtime's adapter makes it: on the system clock, keeping last timeouts, and
     /// found by the free functions.
     Adapter,
+    /// `Adapter`, but every turn counts as the background thread's, as when nothing is installed.
+    Background,
     /// `Alarm`, with an alarm that reports a time already past by waking from inside `poll_until`.
     WakingAlarm,
     /// `Alarm`, with an alarm that asks to be told when nothing is armed, and then unsets itself.
     DisarmingAlarm,
+}
+
+impl Kind {
+    /// Whether it is on the system clock, keeps last timeouts, and is found by the free functions.
+    pub(super) fn is_installed(self) -> bool {
+        matches!(self, Kind::Adapter | Kind::Background)
+    }
 }
 
 #[derive(Clone)]
@@ -51,9 +60,10 @@ impl Turner {
             wakes_when_past: kind == Kind::WakingAlarm,
             disarms: kind == Kind::DisarmingAlarm,
         };
-        let driver = match kind {
-            Kind::Adapter => Driver::with_alarm(SystemClock, alarm).keep_last_timeouts(),
-            _ => Driver::with_alarm(clock.clone(), alarm),
+        let driver = if kind.is_installed() {
+            Driver::with_alarm(SystemClock, alarm).keep_last_timeouts()
+        } else {
+            Driver::with_alarm(clock.clone(), alarm)
         };
         (Turner::Native(setting), driver)
     }
