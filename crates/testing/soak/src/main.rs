@@ -57,10 +57,11 @@ fn main() -> ExitCode {
         grace: seconds(options.grace),
         seed: options.seed,
     };
-    let runtimes = match &options.runtime[..] {
-        [] => Runtime::value_variants(),
-        chosen => chosen,
+    let mut runtimes = match &options.runtime[..] {
+        [] => Runtime::value_variants().to_vec(),
+        chosen => chosen.to_vec(),
     };
+    runtimes.sort();
 
     let mut failures = Vec::new();
     for runtime in runtimes {

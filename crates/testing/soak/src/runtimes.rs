@@ -8,13 +8,15 @@ use tokio::runtime::Builder;
 
 pub type Spawn<'a> = &'a dyn Fn(BoxFuture<'static, ()>);
 
-#[derive(Clone, Copy, ValueEnum)]
+/// In the order in which they must run: an adapter stays installed, so those with none come first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Runtime {
+    Background,
+    TokioNoAdapter,
     Tokio,
     TokioCurrentThread,
     Smol,
     AsyncStd,
-    Background,
 }
 
 impl Runtime {
@@ -26,13 +28,18 @@ impl Runtime {
     /// Calls `soak` on this thread, while the runtime runs on others.
     pub fn run<R>(self, soak: impl FnOnce(Timer, Spawn) -> R) -> R {
         match self {
-            Runtime::Tokio => on_tokio(Builder::new_multi_thread(), soak),
-            Runtime::TokioCurrentThread => on_tokio(Builder::new_current_thread(), soak),
+            Runtime::Background => soak(Timer::background(), &on_its_own_thread),
+            Runtime::TokioNoAdapter => {
+                on_tokio(Builder::new_multi_thread(), Timer::background, soak)
+            }
+            Runtime::Tokio => on_tokio(Builder::new_multi_thread(), install_adapter, soak),
+            Runtime::TokioCurrentThread => {
+                on_tokio(Builder::new_current_thread(), install_adapter, soak)
+            }
             Runtime::Smol => soak(tickwheel_smol::timer(), &|task| smol::spawn(task).detach()),
             Runtime::AsyncStd => soak(tickwheel_async_std::timer(), &|task| {
                 async_std::task::spawn(task);
             }),
-            Runtime::Background => soak(Timer::background(), &on_its_own_thread),
         }
     }
 }
@@ -41,10 +48,18 @@ pub fn on_its_own_thread(task: BoxFuture<'static, ()>) {
     thread::spawn(|| futures::executor::block_on(task));
 }
 
-fn on_tokio<R>(mut builder: Builder, soak: impl FnOnce(Timer, Spawn) -> R) -> R {
+fn install_adapter() -> Timer {
     tickwheel_tokio::install();
+    tickwheel_tokio::timer()
+}
+
+fn on_tokio<R>(
+    mut builder: Builder,
+    timer: fn() -> Timer,
+    soak: impl FnOnce(Timer, Spawn) -> R,
+) -> R {
     let runtime = builder.enable_time().build().expect("tokio starts");
-    let timer = runtime.block_on(async { tickwheel_tokio::timer() });
+    let timer = runtime.block_on(async { timer() });
     thread::scope(|scope| {
         let (_running, stopped) = oneshot::channel::<()>();
         scope.spawn(|| runtime.block_on(stopped));
