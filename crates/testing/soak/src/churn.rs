@@ -15,6 +15,7 @@ use crate::slots::Slots;
 use crate::tally::Tally;
 
 const TASKS: usize = 4;
+const POLLS_PER_YIELD: u8 = 8;
 const BATCH: u32 = 128;
 const MEMORY_SAMPLES: u32 = 10;
 
@@ -54,6 +55,10 @@ pub fn run(load: &Load, timer: Timer, spawn: Spawn) -> Report {
         spawn(Box::pin(async move {
             while let (Ok(index), Some(slots)) = (woken.recv().await, slots.upgrade()) {
                 slots.poll(index, &mut rng);
+                // A slot that yields is queued again at once, so the channel may never be empty.
+                if rng.u8(..POLLS_PER_YIELD) == 0 {
+                    smol::future::yield_now().await;
+                }
             }
         }));
     }

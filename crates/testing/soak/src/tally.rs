@@ -42,7 +42,7 @@ pub struct Witness {
     slot: usize,
     /// A later move may leave a wake at the old time, so only one before all of them is early.
     earliest_deadline: AtomicU64,
-    /// Each poll that waits is owed one wake at most.
+    /// Each poll that waits is owed one wake from a wheel at most.
     waits: AtomicU32,
     wakes: AtomicU32,
     tally: Arc<Tally>,
@@ -72,6 +72,12 @@ impl Witness {
 impl Wake for Witness {
     fn wake(self: Arc<Self>) {
         self.wakes.fetch_add(1, SeqCst);
+        self.wake_by_ref();
+    }
+
+    /// A wheel gives up its waker when it wakes it. This is a future that is due and yields, perhaps
+    /// while it is still armed, so it isn't counted.
+    fn wake_by_ref(self: &Arc<Self>) {
         if now().as_nanos() < self.earliest_deadline.load(SeqCst) {
             self.tally.early.fetch_add(1, SeqCst);
         }
@@ -98,7 +104,7 @@ mod tests {
             let tally = Arc::new(Tally::new(smol::channel::unbounded().0));
             let witness = Witness::new(0, now(), tally.clone());
             witness.waited();
-            (0..wakes).for_each(|_| witness.wake_by_ref());
+            (0..wakes).for_each(|_| witness.clone().wake());
             drop(witness);
             assert_eq!(tally.doubled.load(SeqCst), doubled);
         }
