@@ -140,7 +140,7 @@ impl Budget {
     }
 
     /// A block under this budget. It keeps the caller's current timer, unless the clocks differ.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn block(&self, kind: Kind) -> Block {
         let origin = Origin::caller(Limit::NONE);

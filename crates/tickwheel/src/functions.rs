@@ -44,7 +44,7 @@ pub fn sleep_until(when: impl IntoDeadline) -> Sleep {
 /// assert!(timeout(second, sleep(2 * second)).await.is_err());
 /// # });
 /// ```
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn timeout<F: IntoFuture>(
     limit: impl Into<Option<Duration>>,

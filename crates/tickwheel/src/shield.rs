@@ -59,8 +59,7 @@ impl<F: Future> Future for Shield<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        ready!(this.holds.poll_start(this.give_way, cx.waker()));
-        let holder = this.holds.hold_enclosing();
+        let holder = ready!(this.holds.poll_shield(this.give_way, cx.waker()));
         let output = ready!(stack::behind_barrier(Some(holder), || this.future.poll(cx)));
         *this.holds = HoldSet::default();
         Poll::Ready(output)

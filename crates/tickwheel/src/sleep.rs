@@ -98,22 +98,19 @@ impl Sleep {
 
     #[inline(never)]
     fn arm_for_move(&mut self) {
-        let when = self.when;
-        if let Phase::Waiting(registration) = &self.phase {
-            if registration.hasten(&self.timer, || when) {
-                self.gate.restart();
+        let (timer, when) = (&self.timer, self.when);
+        match &self.phase {
+            Phase::Waiting(registration) => {
+                if registration.hasten(timer, || when) {
+                    self.gate.restart();
+                }
             }
-            return;
-        }
-        let waiting = Phase::Waiting(Registration::new());
-        if let (Phase::Ready(waker), Phase::Waiting(registration)) =
-            (std::mem::replace(&mut self.phase, waiting), &self.phase)
-        {
-            if self.timer.engine().has_come(when) {
-                waker.wake();
-            } else {
-                self.gate = Gate::WAITING;
-                registration.arm(&self.timer, || when, waker);
+            Phase::Ready(waker) => {
+                let waker = waker.clone();
+                self.phase = Phase::Waiting(Registration::new());
+                if self.poll_deadline(&waker).is_ready() {
+                    waker.wake();
+                }
             }
         }
     }

@@ -33,7 +33,8 @@ pin_project_lite::pin_project! {
     ///
     /// # Cancel safety
     ///
-    /// That of its body. Awaiting it by `&mut` loses nothing, and doesn't restart the limit.
+    /// That of its body. Awaiting it by `&mut` loses nothing, and doesn't restart the limit. But
+    /// once it is due and has given way to an outer block, it doesn't poll its body again.
     #[must_use = "a block does nothing unless it is awaited"]
     pub struct Timeout<F> {
         // Dropped first, so that the body's destructors see that the block has ended.

@@ -6,6 +6,7 @@ extern crate conformance as smol;
 #[path = "../../conformance/tests/scenarios"]
 mod scenarios {
     mod budgets;
+    mod cancelling;
     mod deadlines;
     mod delay_queue;
     mod extremes;

@@ -91,6 +91,20 @@ async fn a_host_may_cancel_a_request_s_timeouts_when_it_ends() {
     }
 }
 
+/// That would freeze a page, and never end on a host whose clock moves only between tasks.
+#[wasm_bindgen_test]
+async fn an_overdue_block_does_not_poll_itself_until_time_passes() {
+    let t = start_on("edge").await;
+    let mut polls = 0;
+    let body = std::future::poll_fn(|_| {
+        polls += 1;
+        assert!(polls < 10);
+        std::task::Poll::<()>::Pending
+    });
+    t.burn(100);
+    assert!(tickwheel::timeout_at(t.at(50), body).await.is_err());
+}
+
 #[wasm_bindgen_test]
 async fn a_hidden_tab_sees_no_chain_of_timeouts() {
     let t = start_on("hidden tab").await;

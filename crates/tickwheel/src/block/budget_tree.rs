@@ -8,15 +8,15 @@
 //! under that lock, and only if there is no error yet. So it is either taken or refused.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
 use slab::Slab;
 
 use super::overdue_watch::{Occasion, OverdueWatch};
-use crate::driver::{Timer, identity, wake_all};
-use crate::sync::{Mutex, OnceLock};
+use crate::driver::{self, Timer, identity, wake_all};
+use crate::sync::{HAS_THREADS, Mutex, OnceLock};
 use crate::time::{Elapsed, NEVER};
 
 /// Room for more listeners than this is freed when the last one leaves.
@@ -45,6 +45,8 @@ pub(crate) struct BudgetNode {
     elapsed: OnceLock<Elapsed>,
     listeners: Mutex<Slab<Listener>>,
     block: Option<(Arc<dyn Source>, OverdueWatch)>,
+    /// Whether the watches of all its blocks have been given a backup.
+    is_backed_up: AtomicBool,
     /// The outer one is first.
     parents: [Option<Link>; 2],
 }
@@ -122,6 +124,7 @@ impl BudgetNode {
             elapsed: OnceLock::new(),
             listeners: Mutex::new(Slab::new()),
             block,
+            is_backed_up: false.into(),
             parents,
         })
     }
@@ -177,6 +180,34 @@ impl BudgetNode {
         watch.arm(&self.timer, || self.clone().into());
         if self.elapsed().is_some() {
             watch.disarm(&self.timer);
+        }
+    }
+
+    /// For a child that is about to wait: its own timer may be running while its parent's is stuck.
+    #[inline]
+    fn back_up_if_foreign(self: &Arc<Self>) {
+        let can_be_stuck = HAS_THREADS && !self.timer.engine().turns_in_background();
+        if can_be_stuck && !self.is_backed_up.load(Relaxed) && !driver::is_installed(&self.timer) {
+            self.back_up();
+        }
+    }
+
+    #[cold]
+    fn back_up(self: &Arc<Self>) {
+        let mut to_visit = vec![self];
+        while let Some(node) = to_visit.pop() {
+            if node.is_backed_up.swap(true, Relaxed) {
+                continue;
+            }
+            to_visit.extend(node.parents.iter().flatten().map(|link| &link.node));
+            if let Some((_, watch)) = node
+                .block
+                .as_ref()
+                .filter(|_| !node.timer.engine().is_exact())
+            {
+                watch.add_backup();
+                node.watch(Occasion::Change);
+            }
         }
     }
 
@@ -267,6 +298,7 @@ impl BudgetWait {
             return link.node.elapsed();
         }
         link.stop_listening();
+        link.node.back_up_if_foreign();
         let waker = waker.clone();
         let (data, vtable) = identity(&waker);
         self.waker[0].store(data, Relaxed);

@@ -5,8 +5,8 @@
 //! 1. **The executor has looked at its I/O since the deadline** ([`Gate::poll_passed`]).
 //!    - A runtime does that before each turn of its timer, so a turn past the deadline is the proof.
 //!    - The background thread's turn proves nothing. We take a *second look*: we wait again, for as
-//!      long as this poll came late, within 1 to 50 ms. A finished look also counts for every
-//!      earlier deadline of its thread or task.
+//!      long as this poll came late, within 1 to 50 ms, and longer if a stall interrupts that. A look
+//!      also counts for earlier deadlines of its task, and for those first polled later on its thread.
 //!    - If polls go on for 50 ms past the deadline with no turn, none is coming, and the clock decides.
 //! 2. **The body has then had a fair poll** ([`Gate::should_yield`]). We yield and poll it again:
 //!    - while the task had no coop budget, or four times if there is no adapter to ask;
@@ -22,10 +22,11 @@ use std::task::{Poll, Waker};
 
 use super::bounds::{BLIND_YIELDS, LONGEST_LOOK, MOST_YIELDS, NANOS_PER_MILLI, SHORTEST_LOOK};
 use super::give_way::GiveWay;
+use super::holds::Moment;
 use crate::driver::forced_yield::{self, ForcedYield, is_noop};
 use crate::driver::{self, Timer};
 use crate::sync::per_thread;
-use crate::time::Limit;
+use crate::time::{Limit, NEVER};
 
 /// One future's progress through the rule. It is seven bytes, to keep a `Timeout` small.
 #[derive(Clone, Copy)]
@@ -92,6 +93,25 @@ pub(crate) struct Question<'a> {
     pub when: u64,
     pub proof: Proof,
     pub waker: &'a Waker,
+}
+
+impl<'a> Question<'a> {
+    /// How far time is known to have passed, once the gate has let this deadline through.
+    pub(super) fn proven(self) -> Moment<'a> {
+        let Question { timer, when, .. } = self;
+        let tick = if self.goes_by_clock() {
+            NEVER
+        } else if timer.engine().turns_in_background() {
+            last_look_began(self, true).max(when)
+        } else {
+            timer.engine().turned().max(when)
+        };
+        Moment { timer, tick }
+    }
+
+    fn goes_by_clock(self) -> bool {
+        self.proof == Proof::Clock || is_noop(self.waker) || self.timer.engine().is_exact()
+    }
 }
 
 /// The deadline has not passed, and the waker must be armed for this tick.
@@ -178,7 +198,7 @@ impl Gate {
         let Question { when, proof, .. } = question;
         let engine = question.timer.engine();
         let has_passed = matches!(self.stage, Stage::Yielding { .. } | Stage::Ending(_));
-        if proof == Proof::Clock || is_noop(question.waker) || engine.is_exact() {
+        if question.goes_by_clock() {
             if !engine.has_come(when) {
                 return self.wait(Stage::WaitingByClock, when);
             }
@@ -224,23 +244,30 @@ impl Gate {
             return self.wait(Stage::Waiting { polls }, question.when);
         };
         // Under a nested `block_on` the turn that would wake the task may be unable to run.
-        question.waker.wake_by_ref();
+        if !driver::is_single_threaded() {
+            question.waker.wake_by_ref();
+        }
         self.wait(Stage::Unturned { since, polls }, question.when)
     }
 
     fn take_second_look(&mut self, question: Question<'_>) -> Result<(), WakeAt> {
-        if question.when <= last_look_began(question) {
+        if question.when <= last_look_began(question, self.is_new()) {
             return Ok(());
         }
         let now = question.timer.now().as_nanos();
-        let (began, millis) = match self.stage {
-            Stage::Looking { began, millis } => (began, millis),
-            _ => {
-                let late = now.saturating_sub(question.when) / NANOS_PER_MILLI;
-                let millis = late.clamp(SHORTEST_LOOK.into(), LONGEST_LOOK.into());
-                (Stamp::of(now), millis as u8)
-            }
+        let look_for = |since: u64| {
+            let late = now.saturating_sub(since) / NANOS_PER_MILLI;
+            late.clamp(SHORTEST_LOOK.into(), LONGEST_LOOK.into()) as u8
         };
+        let (mut began, mut millis) = match self.stage {
+            Stage::Looking { began, millis } => (began, millis),
+            _ => (Stamp::of(now), look_for(question.when)),
+        };
+        // Each further look is at least twice as long, so there are few.
+        let again = look_for(began.plus(millis, now));
+        if again >= 2 * millis {
+            (began, millis) = (Stamp::of(now), again);
+        }
         let end = began.plus(millis, now);
         if now < end {
             return self.wait(Stage::Looking { began, millis }, end);
@@ -321,22 +348,41 @@ impl Stamp {
     }
 }
 
-// The clock of this thread's last finished look, and the tick at which it began. The engine has the
-// same for one task, which may move between workers. Without them, timeouts that expired long ago and
-// are awaited one after another would each take a look.
-per_thread!(static LAST_LOOK: Cell<(usize, u64)> = Cell::new((0, 0)));
-
-fn remember_look(question: Question<'_>, began: u64) {
-    LAST_LOOK.with(|look| look.set((Timer::clock_of(Some(question.timer)), began)));
-    *question.timer.engine().last_look.lock() = (question.waker.data().addr(), began);
+/// A second look that has finished.
+#[derive(Clone, Copy)]
+struct Look {
+    clock: usize,
+    task: usize,
+    began: u64,
 }
 
-fn last_look_began(question: Question<'_>) -> u64 {
-    let if_by = |wanted, (by, began)| if by == wanted { began } else { 0 };
-    let on_thread = if_by(
+// The engine also keeps its last look, for a task that moves between workers. Without these, timeouts
+// that expired long ago and are awaited one after another would each take a look.
+per_thread!(static LAST_LOOK: Cell<Option<Look>> = Cell::new(None));
+
+fn remember_look(question: Question<'_>, began: u64) {
+    let (clock, task) = (
         Timer::clock_of(Some(question.timer)),
-        LAST_LOOK.with(Cell::get),
+        question.waker.data().addr(),
     );
-    let in_task = *question.timer.engine().last_look.lock();
-    on_thread.max(if_by(question.waker.data().addr(), in_task))
+    LAST_LOOK.with(|look| look.set(Some(Look { clock, task, began })));
+    *question.timer.engine().last_look.lock() = (task, began);
+}
+
+/// Zero if no look counts. Another task's doesn't for what was already waiting: that task may have been
+/// a nested `block_on`, and so the very stall that kept this executor from its I/O.
+fn last_look_began(question: Question<'_>, is_any_task_s: bool) -> u64 {
+    let (clock, task) = (
+        Timer::clock_of(Some(question.timer)),
+        question.waker.data().addr(),
+    );
+    let counts = |look: &Look| look.clock == clock && (is_any_task_s || look.task == task);
+    let on_thread = LAST_LOOK
+        .with(Cell::get)
+        .filter(counts)
+        .map_or(0, |look| look.began);
+    match *question.timer.engine().last_look.lock() {
+        (last_task, began) if last_task == task => on_thread.max(began),
+        _ => on_thread,
+    }
 }

@@ -7,17 +7,17 @@
 //! - Each `FuturesUnordered` in between doubles the yields that it takes to reach the block. After
 //!   many of them we park too, and a `Pending` with no wake gets through any depth.
 //! - Under a nested `block_on` nothing reaches the block. So that kind of parking has a time limit,
-//!   after which everything in this poll of the block goes on without giving way.
+//!   after which everything in this poll of the block goes on without giving way. The limit needs the
+//!   background thread. Where that can't be used, we yield 65,535 more times in place of parking.
 
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::bounds::{LONGEST_LOOK, MOST_YIELDS, NANOS_PER_MILLI};
-use super::holds::{Holds, Overrun};
+use super::holds::{Holds, Moment, Overrun};
 use super::stack::{self, Frame};
 use super::state::{BlockState, Due};
-use crate::driver::{Registration, background};
-use crate::sync::HAS_THREADS;
+use crate::driver::{self, Registration, Timer, background};
 use crate::time::{NEVER, system};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +26,16 @@ pub(crate) struct GiveWay {
     /// The block's count of verdicts at our last poll. If it has changed, our yield reached the block.
     /// It is zero if there was none, and in bytes so that it adds no padding to a `Timeout`.
     verdicts_seen: [u8; 4],
+}
+
+/// How a shield comes to start.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum ShieldStart {
+    OnTime,
+    /// An enclosing block is due.
+    Late,
+    /// One is, and another shield has already come and gone since.
+    AfterUnwaited,
 }
 
 /// What is decided while the stack is borrowed, and done afterwards.
@@ -49,11 +59,32 @@ struct DueBlock<'a> {
 
 impl GiveWay {
     /// For a block that is about to end: an outer one that is due too should be the one to report.
-    pub(super) fn poll_before_end(&mut self, waker: &Waker) -> Poll<()> {
+    ///
+    /// `proven` is how far the caller's gate has shown time to have passed. An outer deadline after that
+    /// must pass its own gate.
+    pub(super) fn poll_before_end(&mut self, proven: Moment<'_>, waker: &Waker) -> Poll<()> {
+        let must_stop = |block: &DueBlock<'_>| {
+            let timer = block.frame.share().timer();
+            let when = Timer::translate(block.due.when, Some(timer), Some(proven.timer));
+            !block.is_held && (when <= proven.tick || timer.engine().is_exact())
+        };
         // One that is held can't end, but its holder may be about to be released: so one yield.
-        let mut is_any_due = false;
-        let step = self.step(waker, |block| !block.is_held, |_| is_any_due = true);
-        self.take(step.unwrap_or(self.yield_once_if(is_any_due)), waker)
+        let mut is_any_held = false;
+        let step = self.step(waker, must_stop, |holds, _| {
+            is_any_held |= !holds.is_empty()
+        });
+        self.take(step.unwrap_or(self.yield_once_if(is_any_held)), waker)
+    }
+
+    /// For a block that is about to start a grace, which will hold those around it. Without this,
+    /// overlapping graces could hold one for ever.
+    pub(super) fn poll_before_grace(&mut self, waker: &Waker) -> Poll<()> {
+        let step = self.step(
+            waker,
+            |block| block.overrun == Some(Overrun::Released),
+            |_, _| {},
+        );
+        self.take(step.unwrap_or(Step::GoOn), waker)
     }
 
     /// For a checkpoint, which stops wherever a shield after it would not start.
@@ -62,7 +93,7 @@ impl GiveWay {
         let must_stop =
             |block: &DueBlock<'_>| !block.is_held || block.overrun == Some(Overrun::Released);
         let (has_yielded, mut is_any_due) = (self.has_yielded(), false);
-        let step = self.step(waker, must_stop, |holds| {
+        let step = self.step(waker, must_stop, |holds, _| {
             is_any_due = true;
             if has_yielded {
                 holds.admit_more();
@@ -72,14 +103,15 @@ impl GiveWay {
         self.take(step.unwrap_or_else(otherwise), waker)
     }
 
-    /// For a holder that would like to start. It is ready with whether any block is due.
-    pub(super) fn poll_admission(&mut self, waker: &Waker) -> Poll<bool> {
-        let mut is_late = false;
-        let note_late_start = |holds: &mut Holds| (is_late, holds.has_late_start) = (true, true);
-        match self.step(waker, |block| block.overrun.is_some(), note_late_start) {
-            Some(step) => self.take(step, waker).map(|()| false),
-            None => Poll::Ready(is_late),
-        }
+    /// For a shield that would like to start.
+    pub(super) fn poll_shield(&mut self, waker: &Waker) -> Poll<ShieldStart> {
+        let mut start = ShieldStart::OnTime;
+        let must_stop = |block: &DueBlock<'_>| block.overrun >= Some(Overrun::Held);
+        let step = self.step(waker, must_stop, |holds, overrun| {
+            holds.has_late_start = true;
+            start = start.max(overrun.map_or(ShieldStart::Late, |_| ShieldStart::AfterUnwaited));
+        });
+        self.take(step.unwrap_or(Step::GoOn), waker).map(|()| start)
     }
 
     fn has_yielded(&self) -> bool {
@@ -99,7 +131,7 @@ impl GiveWay {
         &mut self,
         waker: &Waker,
         must_stop: impl Fn(&DueBlock<'_>) -> bool,
-        mut on_passing: impl FnMut(&mut Holds),
+        mut on_passing: impl FnMut(&mut Holds, Option<Overrun>),
     ) -> Option<Step> {
         stack::with_blocks(|blocks| {
             let due = blocks.filter_map(|frame| DueBlock::find(frame, waker));
@@ -112,7 +144,7 @@ impl GiveWay {
             }
             for block in passing {
                 let mut locked = block.frame.share().locked.lock();
-                on_passing(locked.holds.get_or_insert_default());
+                on_passing(locked.holds(), block.overrun);
             }
             None
         })
@@ -123,7 +155,9 @@ impl GiveWay {
         let gives_up_at = &block.frame.gives_up_at;
         let verdicts = block.verdicts.wrapping_add(1).to_ne_bytes();
         let seen = std::mem::replace(&mut self.verdicts_seen, verdicts);
-        // What parked earlier may have been moved into a nested `block_on`, which has another waker.
+        // A new verdict means that the block's poll has returned since our last, so we are not under a
+        // nested `block_on`. If we were parked then, we may have been moved into one since: that shows
+        // as a waker that the block doesn't have.
         let reaches_block =
             seen != [0; 4] && seen != verdicts && (self.yields > 0 || block.has_waker);
         if gives_up_at.get() < NEVER && gives_up_at.get() <= system::now().as_nanos() {
@@ -133,14 +167,13 @@ impl GiveWay {
             park(NEVER)
         } else if self.yields < MOST_YIELDS {
             Step::Yield
-        } else if HAS_THREADS {
+        } else if !driver::is_single_threaded() {
             let limit = u64::from(LONGEST_LOOK) * NANOS_PER_MILLI;
             gives_up_at.set(gives_up_at.get().min(system::now().as_nanos() + limit));
             park(gives_up_at.get())
-        } else if self.yields < u8::MAX {
-            // With one thread, a nested `block_on` can't sleep. It polls again, and so counts up.
-            self.yields += 1;
-            park(NEVER)
+        } else if let Some(count) = block.frame.extra_yields.get().checked_add(1) {
+            block.frame.extra_yields.set(count);
+            Step::Yield
         } else {
             Step::GoOn
         }
@@ -150,18 +183,18 @@ impl GiveWay {
         match step {
             Step::GoOn => return Poll::Ready(()),
             Step::Yield => {
-                self.yields += 1;
+                self.yields = self.yields.saturating_add(1);
                 waker.wake_by_ref();
             }
             Step::Park(block, due, until) => {
                 let mut clone = Some(waker.clone());
                 let mut locked = block.locked.lock();
-                locked.holds.get_or_insert_default().park(&mut clone);
+                locked.holds().park(&mut clone);
                 block.note_parked();
                 // With no time limit we rely on a release, which must not have come already.
                 let is_released = locked.holds.as_ref().is_some_and(|holds| holds.is_empty());
                 drop(locked);
-                if !block.confirm(due) || (HAS_THREADS && until == NEVER && is_released) {
+                if !block.confirm(due) || (until == NEVER && is_released) {
                     waker.wake_by_ref();
                 } else if until < NEVER {
                     // The block's own timer may be unable to turn. This entry just stays until it fires.

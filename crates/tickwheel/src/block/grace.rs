@@ -8,13 +8,15 @@
 //! A cancelled call ends as any block does. So if other calls wait inside it, it starts a grace for
 //! them first, and nested calls hear of the end innermost first.
 
-use std::sync::Arc;
+use std::mem::take;
+use std::sync::{Arc, Weak};
 
 use super::hold_set::HoldSet;
 use super::holds::Overrun;
 use super::stack;
 use super::state::{AT_ONCE, BlockState, Cause, Due, Kind, Start};
 use crate::driver::Timer;
+use crate::sync::Relaxed;
 use crate::time::{Elapsed, Limit, RescheduleError};
 
 /// Lists `call` in the blocks that can be seen, unless they are already ending.
@@ -27,30 +29,18 @@ pub(crate) fn list(call: &Arc<BlockState>) {
         if matches!(block.kind, Kind::Grace(_)) || (is_call && block.next_due().when == AT_ONCE) {
             return;
         }
-        let is_it = |(it, _): &(std::sync::Weak<_>, _)| it.as_ptr() == Arc::as_ptr(&block);
-        let is_listed = call
-            .locked
-            .lock()
-            .calls
-            .get_or_insert_default()
-            .waits_in
+        let mut locked = call.locked.lock();
+        let places = &mut locked.calls().waits_in;
+        // Polled by `&mut`, a call can be under a new block each time.
+        places.retain(|(block, _)| block.strong_count() > 0);
+        let is_listed = places
             .iter()
-            .any(is_it);
+            .any(|(it, _)| it.as_ptr() == Arc::as_ptr(&block));
+        drop(locked);
         if !is_listed {
-            let key = block
-                .locked
-                .lock()
-                .calls
-                .get_or_insert_default()
-                .waiting
-                .insert(call.clone());
+            let key = block.locked.lock().calls().waiting.insert(call.clone());
             let place = (Arc::downgrade(&block), key);
-            call.locked
-                .lock()
-                .calls
-                .get_or_insert_default()
-                .waits_in
-                .push(place);
+            call.locked.lock().calls().waits_in.push(place);
         }
         if is_call {
             return;
@@ -58,26 +48,18 @@ pub(crate) fn list(call: &Arc<BlockState>) {
     }
 }
 
-/// Takes `call` out of the blocks that list it.
-pub(crate) fn unlist(call: &BlockState) {
-    let places = call
-        .locked
-        .lock()
-        .calls
-        .as_mut()
-        .map(|it| std::mem::take(&mut it.waits_in));
-    for (block, key) in places.into_iter().flatten() {
-        let Some(block) = block.upgrade() else {
-            continue;
-        };
-        let mut locked = block.locked.lock();
-        let listed = locked
-            .calls
-            .as_mut()
-            .and_then(|it| it.waiting.try_remove(key));
-        drop(locked);
-        drop(listed);
-    }
+/// Takes `call` out of the blocks that list it, and returns them.
+pub(crate) fn unlist(call: &BlockState) -> Vec<Arc<BlockState>> {
+    let mut locked = call.locked.lock();
+    let places = locked.calls.as_mut().map(|it| take(&mut it.waits_in));
+    drop(locked);
+    let leave = |(block, key): (Weak<BlockState>, usize)| {
+        let block = block.upgrade()?;
+        // The caller has the call too, so this doesn't drop it under the lock.
+        block.locked.lock().calls().waiting.try_remove(key);
+        Some(block)
+    };
+    places.into_iter().flatten().filter_map(leave).collect()
 }
 
 fn waiting_calls(block: &BlockState) -> Vec<Arc<BlockState>> {
@@ -96,14 +78,6 @@ fn time_needed(block: &BlockState) -> Limit {
     Limit { nanos }
 }
 
-/// The grace that `block` itself has started, if any.
-#[inline]
-pub(super) fn own(block: &BlockState) -> Option<&Arc<BlockState>> {
-    block
-        .running_grace()
-        .filter(|_| block.how_ended().is_some())
-}
-
 /// The error that started `grace`, and its cause.
 pub(super) fn reason(grace: &BlockState) -> (Elapsed, Cause) {
     let Kind::Grace(reason) = &grace.kind else {
@@ -112,14 +86,16 @@ pub(super) fn reason(grace: &BlockState) -> (Elapsed, Cause) {
     (reason.0.clone(), reason.1)
 }
 
-/// How a block that is in its own grace is ending; `None` if it isn't in one.
+/// How a block that is in its grace is ending; `None` if it isn't in one.
 pub(crate) fn how_ending(block: &BlockState) -> Option<RescheduleError> {
     // The grace is put in place under this lock, just after the block has stopped.
     drop(block.locked.lock());
-    Some(match reason(own(block)?).1 {
-        Cause::Deadline | Cause::Window => RescheduleError::Expired,
-        Cause::Cancellation | Cause::Budget => RescheduleError::Finished,
-    })
+    Some(
+        match reason(block.grace.get().filter(|it| it.how_ended().is_none())?).1 {
+            Cause::Deadline | Cause::Window => RescheduleError::Expired,
+            Cause::Cancellation | Cause::Budget => RescheduleError::Finished,
+        },
+    )
 }
 
 pub(super) fn release_holds(grace: &BlockState) {
@@ -144,12 +120,11 @@ fn timer_for(block: &BlockState) -> Timer {
 /// Whether `block` would start a grace if it ended now.
 pub(super) fn is_needed(block: &BlockState) -> bool {
     let locked = block.locked.lock();
-    let has_calls = locked
+    let calls = locked
         .calls
         .as_ref()
-        .is_some_and(|calls| !calls.waiting.is_empty());
-    // A block that has outlived the grace of one around it has had its only one.
-    has_calls && block.grace.get().is_none()
+        .filter(|_| block.grace.get().is_none());
+    calls.is_some_and(|calls| !calls.waiting.is_empty())
 }
 
 /// Stops `block` and starts its grace. Returns false if `due` has been moved meanwhile.
@@ -176,41 +151,27 @@ pub(super) fn try_start(block: &Arc<BlockState>, due: Due) -> bool {
         .and_then(|holds| holds.overrun(due.when));
     drop(locked);
 
-    let mut holds = HoldSet::default();
-    holds.hold_enclosing().add_limit(grace.clone());
-    grace
-        .locked
-        .lock()
-        .calls
-        .get_or_insert_default()
-        .grace_holds = Some(Box::new(holds));
+    let holds = HoldSet::for_grace(grace.clone());
+    grace.locked.lock().calls().grace_holds = Some(Box::new(holds));
     block.close(|| error.clone());
 
     for call in waiting_calls(block) {
         let inner_end = time_needed(&call).end(|| now);
         let inner_end = Timer::translate(inner_end, Some(grace.timer()), Some(call.timer()));
         let mut locked = call.locked.lock();
-        if overrun.is_some() {
+        if overrun >= Some(Overrun::Held) {
             // A shield that this block has refused must not start in the call.
-            locked
-                .holds
-                .get_or_insert_default()
-                .note_overrun(AT_ONCE, Overrun::Released);
+            locked.holds().note_overrun(AT_ONCE, Overrun::Released);
         }
-        let calls = locked.calls.get_or_insert_default();
-        calls.inner_grace_end.get_or_insert(inner_end);
-        let places = calls
-            .waits_in
-            .iter()
-            .filter_map(|(block, _)| block.upgrade());
-        let between: Vec<_> = places.take_while(|it| !Arc::ptr_eq(it, block)).collect();
+        locked.calls().inner_grace_end.get_or_insert(inner_end);
         drop(locked);
-        // The blocks between this one and the call must not cut its clean-up short.
-        for inner in between {
-            inner.grace.get_or_init(|| grace.clone());
+        // The blocks between this one and the call must not cut its clean-up short. Those around this
+        // one are being polled.
+        let is_between = |it: &&Arc<BlockState>| !Arc::ptr_eq(it, block) && !stack::is_inside(it);
+        for inner in unlist(&call).iter().filter(is_between) {
+            inner.is_in_outer_grace.store(true, Relaxed);
             inner.moved(false);
         }
-        unlist(&call);
         call.cancel(AT_ONCE, error.clone());
     }
     true

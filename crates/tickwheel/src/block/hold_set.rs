@@ -6,13 +6,12 @@
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 
-use super::give_way::GiveWay;
+use super::give_way::{GiveWay, ShieldStart};
 use super::holds::{Holder, Overrun};
 use super::stack;
 use super::state::BlockState;
 use crate::driver::forced_yield::is_noop;
 use crate::driver::wake_all;
-use crate::sync::Relaxed;
 
 /// The holds of one shield or grace. Dropping it releases them.
 #[derive(Default)]
@@ -22,68 +21,84 @@ pub(crate) struct HoldSet {
 }
 
 impl HoldSet {
-    /// Is ready, with the holds taken, once a shield may start.
-    pub fn poll_start(&mut self, give_way: &mut GiveWay, waker: &Waker) -> Poll<()> {
-        if self.holder.is_some() {
-            return Poll::Ready(());
-        }
-        let is_late = ready!(give_way.poll_admission(waker));
-        if is_late && !is_noop(waker) {
-            // Once it has ended no other shield can start, so it lets its siblings start first.
-            self.take_holds();
+    /// For each poll of a shield. It is ready, with the enclosing blocks held, if the shield's future may
+    /// be polled. The blocks in that future become the limits of the holder that it returns.
+    pub fn poll_shield(&mut self, give_way: &mut GiveWay, waker: &Waker) -> Poll<Arc<Holder>> {
+        let start = match self.holder {
+            Some(_) => ShieldStart::OnTime,
+            None => ready!(give_way.poll_shield(waker)),
+        };
+        if start == ShieldStart::AfterUnwaited && !is_noop(waker) {
+            // Its release will refuse all further shields, which ends a loop of them. So that it
+            // doesn't refuse its siblings, it yields first and lets them take their holds.
+            self.hold_enclosing(Overrun::Released, false);
             waker.wake_by_ref();
             return Poll::Pending;
         }
-        Poll::Ready(())
-    }
-
-    /// Holds the blocks that can be seen, and tells them that the holder is being polled. Returns the
-    /// holder whose limits the blocks inside it are.
-    pub fn hold_enclosing(&mut self) -> Arc<Holder> {
         let holder = self.holder.get_or_insert_with(Holder::new).clone();
-        holder.has_begun.store(true, Relaxed);
-        self.take_holds();
+        let overrun = if start == ShieldStart::Late {
+            Overrun::Unwaited
+        } else {
+            Overrun::Released
+        };
+        self.hold_enclosing(overrun, holder.note_poll(waker));
         // A shield directly inside another holds nothing, and passes its limits on.
         let outer = self.holds.is_empty().then(stack::enclosing_shield);
-        outer.flatten().unwrap_or(holder)
+        Poll::Ready(outer.flatten().unwrap_or(holder))
     }
 
-    fn take_holds(&mut self) {
+    /// Holds the enclosing blocks for as long as `grace` runs.
+    pub(super) fn for_grace(grace: Arc<BlockState>) -> HoldSet {
+        let mut holds = HoldSet::default();
+        holds.holder.insert(Holder::new()).add_limit(grace);
+        holds.hold_enclosing(Overrun::Released, false);
+        holds
+    }
+
+    /// `overrun` is what a release would mean, from now until the next call, for a block that is due.
+    fn hold_enclosing(&mut self, overrun: Overrun, is_answer: bool) {
         let holder = self.holder.get_or_insert_with(Holder::new);
         // Polled by `&mut`, a shield can be under different blocks each time.
         self.holds.retain(|hold| hold.block.how_ended().is_none());
         stack::with_blocks(|blocks| {
             for (depth, frame) in blocks.enumerate() {
                 let block = frame.share();
-                let is_on_it = |hold: &&Hold| Arc::ptr_eq(&hold.block, block);
+                let is_on_it = |hold: &Hold| Arc::ptr_eq(&hold.block, block);
                 // They are nearly always the same blocks in the same order, which needs no search.
-                let known = self.holds.get(depth).filter(is_on_it);
-                let known = known.or_else(|| self.holds.iter().find(is_on_it));
-                let mut locked = block.locked.lock();
-                let holds = locked.holds.get_or_insert_default();
-                let key = known.map_or_else(|| holds.add(holder.clone()), |hold| hold.key);
-                holds.polled = Some(key);
-                if known.is_none() {
+                if !self.holds.get(depth).is_some_and(is_on_it) && !self.holds.iter().any(is_on_it)
+                {
+                    let key = block.locked.lock().holds().add(holder.clone());
                     let block = block.clone();
-                    self.holds.push(Hold { block, key });
+                    self.holds.push(Hold {
+                        block,
+                        key,
+                        overrun,
+                    });
                 }
             }
         });
+        for hold in &mut self.holds {
+            hold.overrun = overrun;
+            if is_answer {
+                hold.block.locked.lock().holds().has_answer = true;
+            }
+        }
     }
 }
 
 struct Hold {
     block: Arc<BlockState>,
     key: usize,
+    overrun: Overrun,
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
         let due = self.block.due_by_clock();
         let mut locked = self.block.locked.lock();
-        let holds = locked.holds.get_or_insert_default();
+        let holds = locked.holds();
         if let Some(due) = due {
-            holds.note_overrun(due.when, Overrun::Released);
+            holds.note_overrun(due.when, self.overrun);
         }
         let (_holder, wakers) = holds.release(self.key);
         drop(locked);

@@ -2,10 +2,14 @@
 //!
 //! A *holder* is a running shield, or the grace of an inner block. It holds the blocks around it until
 //! it is released. If nothing polls it, it holds only until the blocks inside it, its *limits*, are due.
+//!
+//! To find out whether anything polls a holder whose limits are overdue, the block *questions* it: it
+//! wakes the holder, and yields for a while. A holder that is polled *answers*: it forgets those
+//! limits, since it evidently goes on without them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Waker;
 
 use slab::Slab;
@@ -23,7 +27,7 @@ pub(super) struct Moment<'a> {
 }
 
 /// A block, as the holder around it sees it.
-pub(super) trait Limit: Send + Sync {
+pub(super) trait InnerBlock: Send + Sync {
     fn has_ended(&self) -> bool;
 
     /// The tick by which it expects its next poll. It is after `now` unless that poll is overdue.
@@ -31,51 +35,92 @@ pub(super) trait Limit: Send + Sync {
 }
 
 pub(crate) struct Holder {
-    limits: Mutex<Vec<Arc<dyn Limit>>>,
-    /// Until then its limits are unknown, so it holds only for as long as it is being polled.
-    pub(super) has_begun: AtomicBool,
+    /// Names the present list of limits, so that a block can tell whether it is in it.
+    list_id: AtomicU64,
+    locked: Mutex<Limits>,
+}
+
+#[derive(Default)]
+struct Limits {
+    list: Vec<Arc<dyn InnerBlock>>,
+    /// Until its first poll its limits are unknown, and count as overdue.
+    has_begun: bool,
+    is_questioned: bool,
+    waker: Option<Waker>,
+}
+
+fn new_list_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
 }
 
 impl Holder {
     pub(super) fn new() -> Arc<Holder> {
         Arc::new(Holder {
-            limits: Mutex::new(Vec::new()),
-            has_begun: false.into(),
+            list_id: new_list_id().into(),
+            locked: Mutex::new(Limits::default()),
         })
     }
 
-    pub(super) fn add_limit(&self, limit: Arc<dyn Limit>) {
-        let mut limits = self.limits.lock();
-        if limits.len() == limits.capacity() {
-            limits.retain(|limit| !limit.has_ended());
+    pub(super) fn list_id(&self) -> u64 {
+        self.list_id.load(Relaxed)
+    }
+
+    pub(super) fn add_limit(&self, limit: Arc<dyn InnerBlock>) {
+        let list = &mut self.locked.lock().list;
+        if list.len() == list.capacity() {
+            list.retain(|limit| !limit.has_ended());
             // Without spare room, each later call could scan them all again.
-            let len = limits.len();
-            limits.reserve(len);
+            list.reserve(list.len());
         }
-        limits.push(limit);
+        list.push(limit);
+    }
+
+    /// Notes a poll of the holder, and returns whether that answers a question.
+    pub(super) fn note_poll(&self, waker: &Waker) -> bool {
+        let waker = waker.clone();
+        let mut limits = self.locked.lock();
+        limits.has_begun = true;
+        let is_answer = std::mem::take(&mut limits.is_questioned);
+        let stale = is_answer.then(|| std::mem::take(&mut limits.list));
+        let old_waker = limits.waker.replace(waker);
+        drop(limits);
+        drop((stale, old_waker));
+        if is_answer {
+            self.list_id.store(new_list_id(), Relaxed);
+        }
+        is_answer
+    }
+
+    fn question(&self) -> Option<Waker> {
+        let mut limits = self.locked.lock();
+        limits.is_questioned = true;
+        limits.waker.take()
     }
 
     /// A tick after `now` until which it is sure to hold; `None` if all its limits are overdue.
     fn holds_until(&self, now: Moment<'_>) -> Option<u64> {
-        let mut limits = self.limits.lock();
-        while limits.last().is_some_and(|limit| limit.has_ended()) {
-            limits.pop();
+        let mut limits = self.locked.lock();
+        while limits.list.last().is_some_and(|limit| limit.has_ended()) {
+            limits.list.pop();
         }
-        if limits.is_empty() {
-            return self.has_begun.load(Relaxed).then_some(NEVER);
+        if limits.list.is_empty() {
+            return limits.has_begun.then_some(NEVER);
         }
-        let running = limits.iter().rev().filter(|limit| !limit.has_ended());
+        let running = limits.list.iter().rev().filter(|limit| !limit.has_ended());
         let mut ends = running.map(|limit| limit.needs_poll_by(now));
         ends.find(|&end| end > now.tick)
     }
 }
 
-/// How far a block has been held past its deadline. After either, no new holder starts.
+/// How far shields have taken a block past its deadline.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Overrun {
-    /// The block would have ended but for a holder.
+    /// One has started late and ended without waiting. The next may be its sibling or its successor.
+    Unwaited,
+    /// The block would have ended but for a holder. No new shield starts.
     Held,
-    /// A holder has been released since the deadline.
+    /// A holder has been released since the deadline. No new grace starts either, and checkpoints stop.
     Released,
 }
 
@@ -84,8 +129,8 @@ pub(super) enum Verdict {
     Free,
     /// Wait until this tick, or a wake.
     HeldUntil(u64),
-    /// Yield, and ask again.
-    Undecided,
+    /// Wake these holders, yield, and ask again.
+    Undecided(Vec<Waker>),
 }
 
 /// One block's holders.
@@ -94,15 +139,15 @@ pub(super) struct Holds {
     holders: Slab<Arc<Holder>>,
     /// Where the search for a holder that still holds starts, so that n holders cost n steps in all.
     cursor: usize,
-    /// The holder that was polled last, if one has been since the last verdict.
-    pub polled: Option<usize>,
+    /// Whether a holder has answered since the last verdict. Others may be about to.
+    pub has_answer: bool,
     /// Whether a holder has started late since the last verdict. Its siblings may be about to.
     pub has_late_start: bool,
     /// The deadline that was overrun, and how far.
     overrun: Option<(u64, Overrun)>,
     /// How many verdicts there have been, wrapped.
     pub verdicts: u32,
-    /// The verdicts in a row in which every holder's limits were overdue, and none was polled.
+    /// The verdicts in a row in which every holder's limits were overdue, and none answered.
     quiet_verdicts: u8,
     /// The holder that the block waits for, and the block's waker.
     awaited: Option<(usize, Waker)>,
@@ -164,35 +209,33 @@ impl Holds {
         waker: &mut Option<Waker>,
     ) -> Verdict {
         self.verdicts = self.verdicts.wrapping_add(1);
-        let polled = self.polled.take().filter(|&key| self.holders.contains(key));
         if std::mem::take(&mut self.has_late_start) {
-            return Verdict::Undecided;
+            return Verdict::Undecided(Vec::new());
         }
         self.note_overrun(deadline, Overrun::Held);
-        let (key, until) = if let Some(key) = polled {
-            match self.holders[key].holds_until(now) {
-                Some(until) => (key, until),
-                // It was polled since the verdict just before this one, so its limits can end it.
-                None if self.quiet_verdicts > 0 => (key, NEVER),
-                // That poll may have been long ago.
-                None => {
-                    self.quiet_verdicts = 1;
-                    return Verdict::Undecided;
-                }
-            }
-        } else if let Some(until) = self.held_until(now) {
-            (self.cursor, until)
-        } else if self.quiet_verdicts < MOST_YIELDS {
-            // A holder that has been woken may be far back in the queue of a `FuturesUnordered`.
-            self.quiet_verdicts += 1;
-            return Verdict::Undecided;
-        } else {
-            return Verdict::Free;
+        if std::mem::take(&mut self.has_answer) {
+            self.quiet_verdicts = 0;
+            return Verdict::Undecided(Vec::new());
+        }
+        let Some(until) = self.held_until(now) else {
+            return self.wait_for_answers();
         };
         self.quiet_verdicts = 0;
-        let awaited = waker.take().map(|waker| (key, waker));
+        let awaited = waker.take().map(|waker| (self.cursor, waker));
         *waker = std::mem::replace(&mut self.awaited, awaited).map(|it| it.1);
         Verdict::HeldUntil(until)
+    }
+
+    /// It takes many yields, as a holder may be far back in the queue of a `FuturesUnordered`.
+    fn wait_for_answers(&mut self) -> Verdict {
+        let mut questioned = Vec::new();
+        match self.quiet_verdicts {
+            MOST_YIELDS => return Verdict::Free,
+            0 => questioned.extend(self.holders.iter().filter_map(|(_, it)| it.question())),
+            _ => {}
+        }
+        self.quiet_verdicts += 1;
+        Verdict::Undecided(questioned)
     }
 
     pub fn is_parked(&self, waker: &Waker) -> bool {

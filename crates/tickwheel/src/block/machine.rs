@@ -133,9 +133,15 @@ impl Block {
 
     #[inline(never)]
     fn lend(&mut self, is_poll: bool) {
+        let is_in_outer_grace = |state: &&Arc<BlockState>| state.is_in_outer_grace.load(Relaxed);
+        if let Some(state) = self.state().filter(is_in_outer_grace) {
+            // That grace may be over, or this block may have been moved out of it.
+            let is_still = stack::enclosing_grace().is_some();
+            state.is_in_outer_grace.store(is_still, Relaxed);
+        }
         if let Some(holder) = stack::enclosing_shield().filter(|_| is_poll) {
-            let (state, address) = (self.share(), Arc::as_ptr(&holder).addr());
-            let is_new = state.limits_holder.swap(address, Relaxed) != address;
+            let state = self.share();
+            let is_new = state.limit_list.swap(holder.list_id(), Relaxed) != holder.list_id();
             if is_new && !matches!(state.kind, Kind::Call(_)) {
                 holder.add_limit(state);
             }
@@ -185,20 +191,26 @@ impl Block {
     }
 
     /// Ends the block if it is due, and otherwise arms `waker`.
-    #[inline]
+    #[inline(always)]
     pub fn poll_expiry(&mut self, body: BodyPoll, waker: &Waker) -> Poll<Elapsed> {
-        let awaits_turn = |timer| self.registration.awaits_turn(timer, waker);
-        if self.timer.as_ref().is_some_and(awaits_turn) && self.gate.count_poll() {
-            Poll::Pending
-        } else if let Some(Some(state)) = self.state.get_mut() {
-            let elapsed = ready!(shared_poll::poll(state, &mut self.gate, body, waker));
-            self.stage = Stage::Ended(state.how_ended().unwrap_or(RescheduleError::Finished));
-            Poll::Ready(elapsed)
-        } else if self.gate.is_new() && self.take_over_last_timeout(waker) {
-            Poll::Pending
-        } else {
-            self.poll_plain(body, waker)
+        let is_waiting = match &self.timer {
+            Some(timer) => self.registration.awaits_turn(timer, waker) && self.gate.count_poll(),
+            None => self.state.get_mut().is_none() && self.take_over_last_timeout(waker),
+        };
+        if is_waiting {
+            return Poll::Pending;
         }
+        self.poll_gate(body, waker)
+    }
+
+    #[inline(never)]
+    fn poll_gate(&mut self, body: BodyPoll, waker: &Waker) -> Poll<Elapsed> {
+        let Some(Some(state)) = self.state.get_mut() else {
+            return self.poll_plain(body, waker);
+        };
+        let elapsed = ready!(shared_poll::poll(state, &mut self.gate, body, waker));
+        self.stage = Stage::Ended(state.how_ended().unwrap_or(RescheduleError::Finished));
+        Poll::Ready(elapsed)
     }
 
     /// Begins to wait with the place in a wheel that this thread's last timeout left, if that will do.
@@ -223,6 +235,10 @@ impl Block {
 
     #[inline(never)]
     fn poll_plain(&mut self, body: BodyPoll, waker: &Waker) -> Poll<Elapsed> {
+        let is_first_wait = self.stage == Stage::OnGivenTimer && self.gate.is_new();
+        if is_first_wait && self.take_over_last_timeout(waker) {
+            return Poll::Pending;
+        }
         let Start { when, origin } = self.start;
         let timer = &*self.timer.get_or_insert_with(driver::choose_late);
         let proof = Proof::for_limit(origin.limit);
@@ -239,7 +255,11 @@ impl Block {
         if self.gate.should_yield(question, body, false) {
             return Poll::Pending;
         }
-        ready!(self.gate.begin_to_end().poll_before_end(waker));
+        ready!(
+            self.gate
+                .begin_to_end()
+                .poll_before_end(question.proven(), waker)
+        );
         ready!(self.gate.poll_report(timer, waker));
         self.stage = Stage::Ended(RescheduleError::Expired);
         self.registration.cancel(timer);
@@ -253,13 +273,14 @@ impl Block {
     }
 
     /// Ends a block whose body has completed, or is about to be dropped.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self) {
         self.stage = Stage::Ended(RescheduleError::Finished);
         match self.state.get_mut() {
             None if self.timer.is_none() => {}
             None => last_timeout::keep_or_cancel(&mut self.timer, &self.registration),
-            Some(state) => state.iter().for_each(shared_poll::finish),
+            Some(Some(state)) => shared_poll::finish(state),
+            Some(None) => unreachable!("a block has its state back before it ends"),
         }
     }
 }
@@ -267,8 +288,12 @@ impl Block {
 impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
+        #[cold]
+        fn abandon(block: &mut Block) {
+            block.finish();
+        }
         if self.how_ended().is_none() {
-            self.finish();
+            abandon(self);
         }
     }
 }

@@ -20,6 +20,7 @@ mod suspension;
 pub(crate) mod stack;
 
 pub(crate) mod give_way;
+
 pub(crate) mod hold_set;
 
 pub(crate) mod expiry;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::budget_tree::{BudgetNode, Source};
-use super::holds::{self, Moment};
+use super::holds::{InnerBlock, Moment};
 use super::overdue_watch::Occasion;
 use super::state::{BlockState, Kind};
 use crate::driver::{self, Timer};
@@ -36,10 +36,6 @@ impl BlockState {
         node.watch(Occasion::Change);
         Some(node)
     }
-
-    fn or_grace(&self) -> &BlockState {
-        self.running_grace().map_or(self, Arc::as_ref)
-    }
 }
 
 impl Source for BlockState {
@@ -56,7 +52,7 @@ impl Source for BlockState {
         if let Some(window) = self.window().filter(|window| window.is_touched()) {
             end = end.min(window.limit().end(|| Instant::from_nanos(now + 1)));
         }
-        if self.how_ended().is_some() || self.running_grace().is_some() {
+        if self.how_ended().is_some() {
             return NEVER;
         } else if end > now {
             return end;
@@ -71,7 +67,7 @@ impl Source for BlockState {
         }
         let due = self.due_by_clock()?;
         let (now, mut locked) = (self.now(), self.locked.lock());
-        let is_free = locked.held_until(now).is_none() && self.running_grace().is_none();
+        let is_free = locked.held_until(now).is_none();
         is_free.then(|| self.error(due, &locked))
     }
 
@@ -88,13 +84,17 @@ impl Source for BlockState {
     }
 }
 
-impl holds::Limit for BlockState {
+impl InnerBlock for BlockState {
     fn has_ended(&self) -> bool {
-        self.or_grace().how_ended().is_some()
+        self.grace
+            .get()
+            .map_or(self, Arc::as_ref)
+            .how_ended()
+            .is_some()
     }
 
     fn needs_poll_by(&self, now: Moment<'_>) -> u64 {
-        let state = self.or_grace();
+        let state = self.grace.get().map_or(self, Arc::as_ref);
         // During a second look it is armed for later than its deadline.
         let armed_at = Instant::finite(state.registration.armed_at()).map_or(0, Instant::as_nanos);
         let when = state.next_due().when.max(armed_at);

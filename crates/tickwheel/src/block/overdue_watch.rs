@@ -2,10 +2,14 @@
 //!
 //! A block that a budget was taken from has one watch, however many children it has. Like any waiter
 //! it is left alone by a move to a later time, and looks again when the old time comes.
+//!
+//! It runs on the block's timer. A block that keeps its thread may keep that timer from turning, so once
+//! a child waits under another timer the watch runs on the background one as well.
 
+use std::sync::OnceLock;
 use std::task::Waker;
 
-use crate::driver::{Registration, Timer};
+use crate::driver::{Registration, Timer, background};
 use crate::sync::{AtomicU64, Mutex, Relaxed};
 use crate::time::NEVER;
 
@@ -18,6 +22,8 @@ pub(super) struct OverdueWatch {
     /// When to look next. It is written under that lock, and read under the wheel's.
     next_look: AtomicU64,
     registration: Registration,
+    /// The same two for the background timer.
+    backup: OnceLock<(AtomicU64, Registration)>,
 }
 
 /// Why a watch looks at its block.
@@ -34,6 +40,7 @@ impl OverdueWatch {
             overdue: Mutex::new(None),
             next_look: AtomicU64::new(NEVER),
             registration: Registration::new(),
+            backup: OnceLock::new(),
         }
     }
 
@@ -53,18 +60,35 @@ impl OverdueWatch {
         };
         let next_look = overdue.map_or(end, |(_, since)| since.saturating_add(MOST_OVERDUE));
         self.next_look.store(next_look, Relaxed);
+        if let Some((on_background, _)) = self.backup.get() {
+            on_background.store(Timer::translate(next_look, Some(timer), None), Relaxed);
+        }
         next_look <= now
     }
 
     /// Any number of threads may call it at once: the last to take the wheel's lock arms the latest time.
-    pub fn arm(&self, timer: &Timer, waker: impl FnOnce() -> Waker) {
-        let next_look = || self.next_look.load(Relaxed);
-        if next_look() < NEVER {
-            self.registration.arm(timer, next_look, waker());
+    pub fn arm(&self, timer: &Timer, waker: impl Fn() -> Waker) {
+        let arm = |timer: &Timer, next_look: &AtomicU64, registration: &Registration| {
+            if next_look.load(Relaxed) < NEVER {
+                registration.arm(timer, || next_look.load(Relaxed), waker());
+            }
+        };
+        arm(timer, &self.next_look, &self.registration);
+        if let Some((next_look, registration)) = self.backup.get() {
+            arm(background::timer(), next_look, registration);
         }
+    }
+
+    /// A look must follow.
+    pub fn add_backup(&self) {
+        self.backup
+            .get_or_init(|| (AtomicU64::new(NEVER), Registration::new()));
     }
 
     pub fn disarm(&self, timer: &Timer) {
         drop(self.registration.remove(timer));
+        if let Some((_, registration)) = self.backup.get() {
+            drop(registration.remove(background::timer()));
+        }
     }
 }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 
 use super::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
-use super::grace;
 use super::holds::{Moment, Verdict};
-use super::state::{AT_ONCE, BlockState, Cause, Due, Kind};
+use super::state::{AT_ONCE, BlockState, Cause, Due, Kind, Locked};
+use super::{grace, stack};
+use crate::driver::wake_all;
 use crate::sync::Relaxed;
 use crate::time::{Elapsed, ElapsedKind, Limit, NEVER};
 
@@ -25,7 +26,7 @@ pub(super) fn completion(state: &BlockState) -> Elapsed {
 
 #[inline(never)]
 pub(super) fn finish(state: &Arc<BlockState>) {
-    if let Some(grace) = grace::own(state) {
+    if let Some(grace) = state.grace.get() {
         return grace::end(grace, || completion(state));
     }
     state.stop();
@@ -33,42 +34,71 @@ pub(super) fn finish(state: &Arc<BlockState>) {
 }
 
 /// Ends the block if it is due, and otherwise arms `waker`.
-#[inline(never)]
+#[inline]
 pub(super) fn poll(
     block: &Arc<BlockState>,
     gate: &mut Gate,
     body: BodyPoll,
     waker: &Waker,
 ) -> Poll<Elapsed> {
-    loop {
-        let own_grace = grace::own(block);
-        let state = own_grace.unwrap_or(block);
-        if own_grace.is_none() && block.running_grace().is_some() {
-            // It is in the grace of a block around it, and that one enforces the end.
-            return start_over(gate, body, waker);
-        }
-        if let Kind::Child(wait) = &state.kind {
-            if wait.poll(waker).is_none() {
-                *gate = Gate::WAITING;
-                return Poll::Pending;
-            }
-        }
-        state.apply_touch();
-        let (due, registration) = (state.next_due(), &state.registration);
-        let is_armed =
-            registration.armed_at() <= due.when && registration.awaits_turn(state.timer(), waker);
-        if is_armed && gate.count_poll() {
+    let state = block.or_grace();
+    if block.is_in_outer_grace.load(Relaxed) {
+        wait_for_outer_grace(waker);
+        return start_over(gate, body, waker);
+    }
+    if let Kind::Child(wait) = &state.kind {
+        if wait.poll(waker).is_none() {
+            *gate = Gate::WAITING;
             return Poll::Pending;
         }
-        ready!(poll_due(state, due, gate, body, waker));
-        if let Some(outcome) = end_or_start_grace(block, due, gate, waker) {
+    }
+    state.apply_touch();
+    let (due, registration) = (state.next_due(), &state.registration);
+    let is_armed =
+        registration.armed_at() <= due.when && registration.awaits_turn(state.timer(), waker);
+    if is_armed && gate.count_poll() {
+        return Poll::Pending;
+    }
+    poll_slowly(block, gate, body, waker)
+}
+
+#[inline(never)]
+fn poll_slowly(
+    block: &Arc<BlockState>,
+    gate: &mut Gate,
+    body: BodyPoll,
+    waker: &Waker,
+) -> Poll<Elapsed> {
+    let state = block.or_grace();
+    loop {
+        let due = state.next_due();
+        let question = question(state, due, waker);
+        let has_moved = state.gated.swap(due.when, Relaxed) != due.when;
+        if has_moved && body == BodyPoll::Skipped {
+            return start_over(gate, body, waker);
+        } else if has_moved && question.proof != Proof::Clock {
+            gate.restart();
+        }
+        ready!(poll_due(state, due, gate, question, body));
+        if let Some(outcome) = end_or_start_grace(block, due, gate, question) {
             return outcome;
         }
     }
 }
 
+/// That grace enforces the end. The block is woken when it is over, in case it lives on.
+#[cold]
+fn wait_for_outer_grace(waker: &Waker) {
+    let Some(grace) = stack::enclosing_grace() else {
+        return waker.wake_by_ref();
+    };
+    let (mut clone, mut locked) = (Some(waker.clone()), grace.locked.lock());
+    locked.holds().park(&mut clone);
+    grace.note_parked();
+}
+
 /// Gives the body another poll if it was denied this one, and has the gate start again.
-fn start_over<T>(gate: &mut Gate, body: BodyPoll, waker: &Waker) -> Poll<T> {
+fn start_over(gate: &mut Gate, body: BodyPoll, waker: &Waker) -> Poll<Elapsed> {
     gate.restart();
     if body == BodyPoll::Skipped {
         waker.wake_by_ref();
@@ -76,77 +106,63 @@ fn start_over<T>(gate: &mut Gate, body: BodyPoll, waker: &Waker) -> Poll<T> {
     Poll::Pending
 }
 
+fn question<'a>(state: &'a BlockState, due: Due, waker: &'a Waker) -> Question<'a> {
+    let (timer, when, start) = (state.timer(), due.when, state.start);
+    let proof = match (due.cause, state.window()) {
+        _ if when == AT_ONCE || state.goes_by_clock.load(Relaxed) => Proof::Clock,
+        (Cause::Window, Some(window)) => Proof::for_limit(window.limit()),
+        (Cause::Deadline, _) if when == start.when => Proof::for_limit(start.origin.limit),
+        _ => Proof::LookAtIo,
+    };
+    Question {
+        timer,
+        when,
+        proof,
+        waker,
+    }
+}
+
 /// Is ready once `due` has passed the gate, and nothing holds the block.
 fn poll_due(
     state: &BlockState,
     due: Due,
     gate: &mut Gate,
+    question: Question<'_>,
     body: BodyPoll,
-    waker: &Waker,
 ) -> Poll<()> {
-    let (timer, when, goes_by_clock) = (state.timer(), due.when, state.goes_by_clock.load(Relaxed));
-    let proof = match (due.cause, state.window()) {
-        _ if when == AT_ONCE || goes_by_clock => Proof::Clock,
-        (Cause::Window, Some(window)) => Proof::for_limit(window.limit()),
-        (Cause::Deadline, _) if when == state.start.when => {
-            Proof::for_limit(state.start.origin.limit)
-        }
-        _ => Proof::LookAtIo,
-    };
-    if state.gated.swap(when, Relaxed) != when
-        && (proof != Proof::Clock || body == BodyPoll::Skipped)
-    {
-        let _: Poll<()> = start_over(gate, body, waker);
-        if body == BodyPoll::Skipped {
-            return Poll::Pending;
-        }
-    }
-    // A mover reads `next_due` under the wheel's lock, and so must this.
+    let Question { timer, waker, .. } = question;
     let arm = |tick: u64| {
+        // A mover reads `next_due` under the wheel's lock, and so must this.
         let unless_moved = || {
-            Some(state.next_due())
-                .filter(|it| *it != due)
-                .map_or(tick, |it| it.when)
+            let latest = state.next_due();
+            if latest == due { tick } else { latest.when }
         };
         state.registration.wait(timer, unless_moved, waker);
-        Poll::Pending
-    };
-    let question = Question {
-        timer,
-        when,
-        proof,
-        waker,
     };
     if let Err(WakeAt(tick)) = gate.poll_passed(question) {
-        return arm(tick);
-    }
-    match verdict(state, due, waker) {
-        Verdict::Free => {}
-        Verdict::HeldUntil(NEVER) => return Poll::Pending,
-        Verdict::HeldUntil(tick) => return arm(tick),
-        Verdict::Undecided => {
-            waker.wake_by_ref();
-            return Poll::Pending;
-        }
-    }
-    if !goes_by_clock && gate.should_yield(question, body, false) {
+        arm(tick);
         return Poll::Pending;
     }
-    Poll::Ready(())
+    match verdict(state, due, waker) {
+        Verdict::Free if state.goes_by_clock.load(Relaxed) => return Poll::Ready(()),
+        Verdict::Free if !gate.should_yield(question, body, false) => return Poll::Ready(()),
+        Verdict::Free | Verdict::HeldUntil(NEVER) => {}
+        Verdict::HeldUntil(tick) => arm(tick),
+        Verdict::Undecided(questioned) => {
+            wake_all(questioned);
+            waker.wake_by_ref();
+        }
+    }
+    Poll::Pending
 }
 
 /// If the block is held, `waker` is woken when that may have changed.
 fn verdict(state: &BlockState, due: Due, waker: &Waker) -> Verdict {
-    if state
-        .locked
-        .lock()
-        .holds
-        .as_ref()
-        .is_none_or(|holds| holds.is_empty())
-    {
+    let is_held = |locked: &Locked| locked.holds.as_ref().is_some_and(|it| !it.is_empty());
+    if !is_held(&state.locked.lock()) {
         return Verdict::Free;
     }
-    // A holder's limit can't be blamed for a poll that no turn has asked for yet.
+    // A holder's limit is overdue only once a turn has woken it.
     let (timer, engine) = (state.timer(), state.timer().engine());
     let tick = if engine.is_exact() {
         timer.now().as_nanos()
@@ -154,17 +170,18 @@ fn verdict(state: &BlockState, due: Due, waker: &Waker) -> Verdict {
         engine.turned()
     };
     let (mut spare_waker, mut locked) = (Some(waker.clone()), state.locked.lock());
-    let Some(holds) = locked.holds.as_mut().filter(|holds| !holds.is_empty()) else {
+    if !is_held(&locked) {
         return Verdict::Free;
-    };
-    let verdict = holds.verdict(due.when, Moment { timer, tick }, &mut spare_waker);
+    }
+    let verdict = locked
+        .holds()
+        .verdict(due.when, Moment { timer, tick }, &mut spare_waker);
     state.note_parked();
     drop(locked);
-    if state.confirm(due) {
-        verdict
-    } else {
-        Verdict::Undecided
+    if !state.confirm(due) {
+        waker.wake_by_ref();
     }
+    verdict
 }
 
 /// `None` if what was due has been moved meanwhile.
@@ -173,19 +190,20 @@ fn end_or_start_grace(
     block: &Arc<BlockState>,
     due: Due,
     gate: &mut Gate,
-    waker: &Waker,
+    question: Question<'_>,
 ) -> Option<Poll<Elapsed>> {
-    let own_grace = grace::own(block);
-    let state = own_grace.unwrap_or(block);
+    let (Question { timer, waker, .. }, own_grace) = (question, block.grace.get());
     if let Some(grace) = own_grace {
         grace::release_holds(grace);
     }
     let (needs_grace, give_way) = (grace::is_needed(block), gate.begin_to_end());
     // A call must hear of the end, whatever is due around it.
     let is_giving_way = !matches!(block.kind, Kind::Call(_))
-        && (give_way.poll_before_end(waker).is_pending()
-            || (needs_grace && give_way.poll_admission(waker).is_pending()));
-    if is_giving_way || gate.poll_report(state.timer(), waker).is_pending() {
+        && (give_way
+            .poll_before_end(question.proven(), waker)
+            .is_pending()
+            || (needs_grace && give_way.poll_before_grace(waker).is_pending()));
+    if is_giving_way || gate.poll_report(timer, waker).is_pending() {
         return Some(Poll::Pending);
     }
 

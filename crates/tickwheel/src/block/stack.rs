@@ -9,6 +9,7 @@
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::mem::ManuallyDrop;
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::budget_tree::{BudgetNode, Source};
@@ -16,17 +17,20 @@ use super::holds::Holder;
 use super::state::{BlockState, Due, Kind, Start};
 use crate::driver::{self, Timer};
 use crate::sync::{Relaxed, per_thread};
-use crate::time::{NEVER, system};
+use crate::time::{Limit, NEVER, Origin, system};
 
 pub(super) struct Frame {
     role: Role,
     /// The timer that it makes current, unless it has a `state`.
     pub timer: Option<Timer>,
+    passes_timer: bool,
     pub state: OnceCell<Arc<BlockState>>,
     /// Something inside has stopped for this block, which is due by the clock.
     pub is_given_way_to: Cell<bool>,
     /// When, by the system clock, to conclude that this poll of the block will never return.
     pub gives_up_at: Cell<u64>,
+    /// Counts towards the same conclusion, where the background thread can't be used.
+    pub extra_yields: Cell<u16>,
 }
 
 enum Role {
@@ -44,25 +48,26 @@ impl Frame {
     fn new(role: Role, timer: Option<Timer>, state: Option<Arc<BlockState>>) -> Frame {
         Frame {
             role,
+            passes_timer: timer.is_some() || state.as_ref().is_some_and(|it| it.passes_timer),
             timer,
             state: state.map_or_else(OnceCell::new, OnceCell::from),
             is_given_way_to: Cell::new(false),
             gives_up_at: Cell::new(NEVER),
+            extra_yields: Cell::new(0),
         }
     }
 
     #[inline]
     fn passed_timer(&self) -> Option<&Timer> {
         match self.state.get() {
-            Some(state) => state.passes_timer.then(|| state.timer()),
+            Some(state) => self.passes_timer.then(|| state.timer()),
             None => self.timer.as_ref(),
         }
     }
 
     /// The state of the block or of its grace, if it has one.
     pub fn block(&self) -> Option<&Arc<BlockState>> {
-        let state = self.state.get()?;
-        Some(state.running_grace().unwrap_or(state))
+        self.state.get().map(BlockState::or_grace)
     }
 
     /// [`block`](Self::block), moved to the heap if it isn't there yet.
@@ -71,8 +76,7 @@ impl Frame {
             unreachable!("only a block's frame is shared");
         };
         let new = || BlockState::new(self.timer.clone(), self.timer.is_some(), start, Kind::Plain);
-        let state = self.state.get_or_init(new);
-        state.running_grace().unwrap_or(state)
+        self.state.get_or_init(new).or_grace()
     }
 
     /// Whether the block is due by the clock. If so, it has a state.
@@ -104,8 +108,11 @@ impl Frame {
 
 /// It has no destructor, so that it still works in those of other thread-locals.
 struct Stack {
-    /// The plain blocks that are above all the frames.
-    plain: [Cell<Option<Start>>; 4],
+    /// The plain blocks that are above all the frames. They are kept field by field: to copy a whole
+    /// `Start` that has only just been written would stall the core.
+    deadlines: [Cell<u64>; MOST_PLAIN],
+    limits: [Cell<Limit>; MOST_PLAIN],
+    locations: [Cell<Option<&'static Location<'static>>>; MOST_PLAIN],
     /// How many there are, or [`UNDER_SHIELD`].
     plain_count: Cell<usize>,
     frames: ManuallyDrop<RefCell<Vec<Frame>>>,
@@ -116,11 +123,16 @@ struct Stack {
     is_exiting: Cell<bool>,
 }
 
+/// Any more get frames.
+const MOST_PLAIN: usize = 4;
+
 /// There are no plain blocks and no room for any, since the next block is a shield's limit.
 const UNDER_SHIELD: usize = usize::MAX;
 
 per_thread!(static STACK: Stack = Stack {
-    plain: [const { Cell::new(None) }; 4],
+    deadlines: [const { Cell::new(NEVER) }; MOST_PLAIN],
+    limits: [const { Cell::new(Limit::NONE) }; MOST_PLAIN],
+    locations: [const { Cell::new(None) }; MOST_PLAIN],
     plain_count: Cell::new(0),
     frames: ManuallyDrop::new(RefCell::new(Vec::new())),
     timer_count: Cell::new(0),
@@ -155,22 +167,27 @@ impl Stack {
         while frames.len() == frames.capacity() {
             grow(&mut frames);
         }
-        frames.push(frame());
-        self.count(&frames, frames.len(), 1);
+        let frame = frame();
+        self.count(&frame, 1);
+        frames.push(frame);
+        self.clear_plain(&frames);
     }
 
-    /// Brings the counts up to date, when the last of `frames` comes or goes and `depth` will remain.
+    /// Brings the counts up to date for a frame that comes or goes.
     #[inline(always)]
-    fn count(&self, frames: &[Frame], depth: usize, change: isize) {
+    fn count(&self, frame: &Frame, change: isize) {
         let add_to = |count: &Cell<usize>| count.set(count.get().wrapping_add_signed(change));
-        let top = &frames[frames.len() - 1];
-        if top.timer.is_some() || top.state.get().is_some_and(|state| state.passes_timer) {
+        if frame.passes_timer {
             add_to(&self.timer_count);
         }
-        if let Role::Shield(_) = top.role {
+        if let Role::Shield(_) = frame.role {
             add_to(&self.shield_count);
         }
-        let is_under_shield = self.shield_count.get() > 0 && shield_of(&frames[..depth]).is_some();
+    }
+
+    #[inline(always)]
+    fn clear_plain(&self, frames: &[Frame]) {
+        let is_under_shield = self.shield_count.get() > 0 && shield_of(frames).is_some();
         self.plain_count
             .set(if is_under_shield { UNDER_SHIELD } else { 0 });
     }
@@ -186,8 +203,15 @@ impl Stack {
 
     #[inline(never)]
     fn make_frames(&self) {
-        let plain = &self.plain[..self.plain_count.get()];
-        for start in plain.iter().filter_map(Cell::get) {
+        for index in 0..self.plain_count.get() {
+            let (when, limit) = (self.deadlines[index].get(), self.limits[index].get());
+            let location = self.locations[index]
+                .get()
+                .expect("it was set with the count");
+            let start = Start {
+                when,
+                origin: Origin { location, limit },
+            };
             self.push(|| Frame::new(Role::Block(start), None, None));
         }
     }
@@ -244,10 +268,12 @@ pub(super) fn push_block(
 pub(super) fn try_push_plain(start: Start) -> bool {
     with_stack(|stack| {
         let count = stack.plain_count.get();
-        let Some(place) = stack.plain.get(count) else {
+        if count >= MOST_PLAIN {
             return false;
-        };
-        place.set(Some(start));
+        }
+        stack.deadlines[count].set(start.when);
+        stack.limits[count].set(start.origin.limit);
+        stack.locations[count].set(Some(start.origin.location));
         stack.plain_count.set(count + 1);
         true
     })
@@ -258,7 +284,7 @@ pub(super) fn try_push_plain(start: Start) -> bool {
 pub(super) fn try_pop_plain() -> bool {
     with_stack(|stack| {
         let top = stack.plain_count.get().wrapping_sub(1);
-        let is_plain = top < stack.plain.len();
+        let is_plain = top < MOST_PLAIN;
         if is_plain {
             stack.plain_count.set(top);
         }
@@ -272,9 +298,10 @@ pub(super) fn pop(take_back: impl FnOnce(&mut Frame)) {
     with_stack(|stack| {
         let mut frames = stack.frames.borrow_mut();
         let depth = frames.len() - 1;
-        stack.count(&frames, depth, -1);
+        stack.count(&frames[depth], -1);
         take_back(&mut frames[depth]);
         frames.truncate(depth);
+        stack.clear_plain(&frames);
         if depth == 0 && stack.is_exiting.get() {
             frames.shrink_to_fit();
         }
@@ -320,8 +347,16 @@ pub(super) fn with_blocks<R>(f: impl FnOnce(&mut dyn Iterator<Item = &Frame>) ->
             let is_barrier = matches!(frame.role, Role::Barrier | Role::Shield(_));
             !std::mem::replace(&mut is_hidden, is_grace) && !is_barrier
         });
-        f(&mut visible.filter(|frame| matches!(frame.role, Role::Block(_))))
+        let is_in_outer_grace = |state: &Arc<BlockState>| state.is_in_outer_grace.load(Relaxed);
+        let blocks = visible.filter(|frame| matches!(frame.role, Role::Block(_)));
+        f(&mut blocks.filter(|frame| !frame.state.get().is_some_and(is_in_outer_grace)))
     })
+}
+
+/// The grace that the caller is in, if any. It is the last block that can be seen.
+pub(super) fn enclosing_grace() -> Option<Arc<BlockState>> {
+    let last = with_blocks(|blocks| blocks.last()?.block().cloned());
+    last.filter(|state| matches!(state.kind, Kind::Grace(_)))
 }
 
 /// The states of the blocks that can be seen, innermost first.

@@ -55,12 +55,15 @@ pub(crate) struct BlockState {
     pub(super) passes_timer: bool,
     pub(super) registration: Registration,
     pub(super) kind: Kind,
-    /// A block of kind `Grace` that has taken this one's place: its own, or that of one around it.
+    /// The block of kind `Grace` that has taken this one's place.
     pub(super) grace: sync::OnceLock<Arc<BlockState>>,
+    /// True while a call inside it cleans up in the grace of a block around it. It is then hidden, and
+    /// doesn't end by itself.
+    pub(super) is_in_outer_grace: plain::AtomicBool,
     /// The deadline that the block's gate was last asked about. Only the block's poll uses it.
     pub(super) gated: plain::AtomicU64,
-    /// The address of the holder that has this block as a limit. Only the block's poll uses it.
-    pub(super) limits_holder: plain::AtomicUsize,
+    /// The holder's list of limits that this block was last put in. Only the block's poll uses it.
+    pub(super) limit_list: plain::AtomicU64,
     /// See [`Timeout::by_the_clock`](crate::Timeout::by_the_clock).
     pub goes_by_clock: plain::AtomicBool,
     any_parked: AtomicBool,
@@ -109,7 +112,7 @@ pub(super) struct Locked {
 pub(super) struct Calls {
     /// The calls that wait inside it, and in no other such call.
     pub waiting: Slab<Arc<BlockState>>,
-    /// For a call: the blocks that it waits in, innermost first, and its key in each.
+    /// For a call: the blocks that it waits in, and its key in each.
     pub waits_in: Vec<(Weak<BlockState>, usize)>,
     /// For a call that has been cancelled: when the calls inside it must have cleaned up.
     pub inner_grace_end: Option<u64>,
@@ -142,7 +145,7 @@ pub(crate) enum Cause {
 
 impl BlockState {
     /// With no `timer` or budget, the block must [set one](Self::set_timer) before it waits.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         timer: Option<Timer>,
         passes_timer: bool,
@@ -160,8 +163,9 @@ impl BlockState {
             registration: Registration::new(),
             kind,
             grace: sync::OnceLock::new(),
+            is_in_outer_grace: false.into(),
             gated: start.when.into(),
-            limits_holder: 0.into(),
+            limit_list: 0.into(),
             goes_by_clock: false.into(),
             any_parked: AtomicBool::new(false),
             locked: Mutex::new(Locked::default()),
@@ -204,10 +208,10 @@ impl BlockState {
         }
     }
 
-    /// The grace that is running in its place, if any.
+    /// Its grace if it has started one, and otherwise itself.
     #[inline]
-    pub fn running_grace(&self) -> Option<&Arc<BlockState>> {
-        self.grace.get().filter(|grace| grace.how_ended().is_none())
+    pub(super) fn or_grace(self: &Arc<Self>) -> &Arc<BlockState> {
+        self.grace.get().unwrap_or(self)
     }
 
     /// The block's own deadline or cancellation; once it has ended, its last.
@@ -332,7 +336,6 @@ impl BlockState {
         if let Some(window) = self.window().filter(|window| window.is_touched()) {
             window.restart(self.timer());
             window.set_touched(false);
-            self.moved(false);
         }
     }
 
@@ -458,6 +461,14 @@ impl BlockState {
 }
 
 impl Locked {
+    pub(super) fn holds(&mut self) -> &mut Holds {
+        self.holds.get_or_insert_default()
+    }
+
+    pub(super) fn calls(&mut self) -> &mut Calls {
+        self.calls.get_or_insert_default()
+    }
+
     pub(super) fn held_until(&mut self, now: Moment<'_>) -> Option<u64> {
         self.holds.as_mut()?.held_until(now)
     }

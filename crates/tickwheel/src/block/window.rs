@@ -54,7 +54,7 @@ impl Window {
             self.restart(timer);
         }
         self.limit.store(limit.nanos, Release);
-        // Puts this in order with `end_for_sure`.
+        // A write that changes nothing, so that `end_for_sure` either sees the limit or comes first.
         self.started.fetch_max(0, AcqRel);
     }
 

@@ -122,6 +122,12 @@ fn local_timer() -> Option<Timer> {
     HAS_LOCAL.get().then(last)?
 }
 
+/// True on the web and under a `local` driver. There a task can't be woken from the background thread,
+/// and one that wakes itself may keep its runtime from turning.
+pub(crate) fn is_single_threaded() -> bool {
+    !crate::sync::HAS_THREADS || HAS_LOCAL.get()
+}
+
 /// Whether the time can be read without knowing which timer [`installed`] would give.
 #[inline]
 pub(crate) fn all_on_system_clock() -> bool {
@@ -148,14 +154,17 @@ pub(crate) fn choose_late() -> Timer {
 }
 
 /// Whether [`installed`] would give a timer of the same driver as this one.
-#[inline]
+#[inline(always)]
 pub(crate) fn is_installed(timer: &Timer) -> bool {
-    let is_quick_yes = !HAS_LOCAL.get()
-        && match LOOKUPS.iter().next() {
-            Some(first) => first.would_give(timer),
-            None => default_timer().shares_driver_with(timer),
-        };
-    is_quick_yes || installed().shares_driver_with(timer)
+    #[inline(never)]
+    fn search(timer: &Timer) -> bool {
+        installed().shares_driver_with(timer)
+    }
+    match LOOKUPS.iter().next() {
+        _ if HAS_LOCAL.get() => search(timer),
+        Some(first) => first.would_give(timer) || search(timer),
+        None => default_timer().shares_driver_with(timer),
+    }
 }
 
 #[inline]

@@ -31,7 +31,7 @@ per_thread!(static LAST: LastTimeout = LastTimeout {
 
 impl LastTimeout {
     /// It loops, as dropping a waker may end another timeout, which is then kept here.
-    #[inline(never)]
+    #[cold]
     fn clear(&self) {
         while let Some(timer) = self.timer.take() {
             cancel(&self.registration, &timer);
@@ -75,7 +75,7 @@ fn cancel(kept: &Registration, timer: &Timer) {
 }
 
 /// Ends a timeout's wait: the registration is kept along with its timer, or else cancelled.
-#[inline]
+#[inline(never)]
 pub(crate) fn keep_or_cancel(timer: &mut Option<Timer>, registration: &Registration) {
     let is_worth_keeping = |timer: &Timer| {
         let (engine, armed_at) = (timer.engine(), registration.armed_at());
@@ -84,8 +84,7 @@ pub(crate) fn keep_or_cancel(timer: &mut Option<Timer>, registration: &Registrat
     };
     if timer.as_ref().is_some_and(is_worth_keeping) {
         let _ = LAST.try_with(|last| {
-            if let Some(older) = last.timer.take() {
-                cancel(&last.registration, &older);
+            if last.registration.armed_at() != 0 {
                 last.clear();
             }
             last.registration.take_over(registration);

@@ -1,6 +1,6 @@
 //! The seam for adapters and hand-written event loops. Other code doesn't need it.
 //!
-//! A [`Driver`] owns the wheels behind a [`Timer`](crate::Timer), and must be *turned* when their earliest
+//! A [`Driver`] owns the wheels behind a [`Timer`], and must be *turned* when their earliest
 //! deadline comes. Either turn it yourself ([`Driver::new`]), or give it one native timer and let it
 //! turn itself ([`Driver::with_alarm`]). Then [`install`] it, if the free functions should use it.
 //!
@@ -43,7 +43,9 @@ pub use coop::install_coop_budget;
 pub(crate) use coop::{has_coop_budget, is_coop_budget_known};
 pub(crate) use engine::{Engine, Turning};
 pub use install::{Lookup, install, install_lookup, try_install};
-pub(crate) use install::{all_on_system_clock, choose_late, installed};
+pub(crate) use install::{
+    all_on_system_clock, choose_late, installed, is_installed, is_single_threaded,
+};
 pub use lifecycle::Driver;
 pub use local::{LocalDriver, local};
 pub(crate) use registration::{Registration, WakerIdentity, identity};

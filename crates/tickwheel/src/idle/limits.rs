@@ -261,14 +261,15 @@ impl Activity {
     #[inline]
     pub fn touch(&self) {
         let block = &self.0.0;
-        match block.window() {
-            Some(window) if stack::is_inside(block) => window.set_touched(true),
-            Some(window) => {
-                window.restart(block.timer());
-                block.moved(false);
-            }
-            None => {}
+        let Some(window) = block.window() else {
+            return;
+        };
+        if stack::is_inside(block) {
+            window.set_touched(true);
+        } else {
+            window.restart(block.timer());
         }
+        block.moved(false);
     }
 
     /// Changes the idle window, also the one that is running: it still counts from the last touch.

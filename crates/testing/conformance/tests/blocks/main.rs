@@ -3,6 +3,7 @@
 //! What is the same on every executor is in `scenarios`.
 
 mod budgets;
+mod holds;
 mod races;
 #[path = "../support/mod.rs"]
 mod support;

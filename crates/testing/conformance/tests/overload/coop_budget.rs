@@ -153,7 +153,7 @@ fn a_nested_block_on_with_no_budget_ends() {
 fn shields_in_a_loop_end_beside_a_greedy_sibling() {
     as_task(&one_thread(), async {
         let commits = async {
-            tickwheel::shield(async {}).await;
+            tickwheel::shield(conformance::yield_once()).await;
             tickwheel::shield(async { panic!("a second one started") }).await
         };
         let block = tickwheel::timeout(Duration::ZERO, commits);

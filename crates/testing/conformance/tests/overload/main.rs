@@ -3,6 +3,7 @@
 
 mod coop_budget;
 mod last_timeout;
+mod neighbours;
 mod nested_runtimes;
 mod order;
 mod stalls;

@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 
 use crate::{HOUR, Limiter, PATIENCE, as_task, ms, single_threads, workers};
 
-fn sockets() -> (TcpStream, std::net::TcpStream) {
+pub fn sockets() -> (TcpStream, std::net::TcpStream) {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let near = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     near.set_nonblocking(true).unwrap();

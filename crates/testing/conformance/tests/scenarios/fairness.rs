@@ -154,7 +154,9 @@ async fn what_was_waited_for_costs_no_yield(t: &Run) {
     let mut naps: Vec<_> = (0..1_000).map(|_| tickwheel::sleep_until(None)).collect();
     naps.iter_mut().for_each(|nap| task.wait_on(nap));
     naps.iter_mut().for_each(|nap| nap.reschedule(t.at(10)));
+    // A turn must have passed their deadline, and a sleep that is due at once waits for none.
     t.until(10).await;
+    t.work(100).await;
     assert_eq!(run_by_hand(async || naps.pop().unwrap().await), 1_000);
 }
 

@@ -1,5 +1,6 @@
 //! Behaviour that is the same on every executor. Each scenario is written once.
 
+mod blocking_code;
 mod budgets;
 mod cancelling;
 mod deadlines;
@@ -12,6 +13,7 @@ mod idle_stream;
 mod interval;
 mod io;
 mod nesting;
+mod orphans;
 mod scale;
 mod shield;
 mod sleeps;

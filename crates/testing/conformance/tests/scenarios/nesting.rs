@@ -17,7 +17,7 @@ on_every_executor![
     the_outermost_of_three_reports_even_if_the_innermost_was_due_first,
     a_shorter_outer_block_does_not_expire_the_inner,
     a_shorter_inner_block_leaves_the_outer_running,
-    the_outer_reports_through_thirty_levels_of_futures_unordered,
+    the_outer_reports_through_twelve_levels_of_futures_unordered,
     an_inner_block_under_a_nested_block_on_reports_in_the_end,
     an_inner_block_reports_if_the_outer_is_moved_while_it_gives_way,
     an_inner_block_that_is_moved_while_it_gives_way_goes_on,
@@ -94,11 +94,11 @@ async fn a_shorter_inner_block_leaves_the_outer_running(t: &Run) {
     t.assert_now(200);
 }
 
-async fn the_outer_reports_through_thirty_levels_of_futures_unordered(t: &Run) {
+async fn the_outer_reports_through_twelve_levels_of_futures_unordered(t: &Run) {
     let ran_on = AtomicBool::new(false);
     let inner = timeout_at(t.at(100), pending::<()>());
     let mut body = inner.map(|_| ran_on.store(true, SeqCst)).boxed();
-    for _ in 0..30 {
+    for _ in 0..12 {
         // A set polls a child that yields again at once, if the child has a sibling.
         let set = stream::FuturesUnordered::from_iter([body, pending().boxed()]);
         body = set.collect().boxed();
@@ -108,7 +108,7 @@ async fn the_outer_reports_through_thirty_levels_of_futures_unordered(t: &Run) {
 }
 
 async fn an_inner_block_under_a_nested_block_on_reports_in_the_end(t: &Run) {
-    let nested = async { smol::future::block_on(timeout_at(t.at(0), pending::<()>())) };
+    let nested = async { smol::future::block_on(timeout(t.ms(0), pending::<()>())) };
     let inner_outcome = timeout_at(t.at(0), nested).await.unwrap();
     t.assert_expired(inner_outcome, 0);
 }

@@ -253,6 +253,9 @@ impl Watchdog {
             return self.watch_with_checks(direction, cx, operation, progress);
         }
         let Poll::Ready(output) = operation(cx) else {
+            if self.begin_wait(direction, cx.waker()) {
+                return Poll::Pending;
+            }
             return self
                 .poll_limits(direction, false, BodyPoll::Unchecked, cx.waker())
                 .map(Err);
@@ -261,6 +264,14 @@ impl Watchdog {
             self.note_end(direction);
         }
         Poll::Ready(Ok(output))
+    }
+
+    /// Leaves rest. Returns true if there is nothing more to do for this poll.
+    #[inline(never)]
+    fn begin_wait(&mut self, direction: Direction, waker: &Waker) -> bool {
+        self.is_at_rest = false;
+        let window = self.window_for(direction);
+        self.sides[direction as usize].begin_wait(&self.timer, window, waker)
     }
 
     #[inline(never)]

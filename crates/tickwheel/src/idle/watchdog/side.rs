@@ -52,6 +52,23 @@ impl Side {
         }
     }
 
+    /// Begins a wait that has no lag and no total. Returns true if the last wait's registration will do
+    /// for it; otherwise [`poll_wait`](Self::poll_wait) must follow.
+    #[inline]
+    pub fn begin_wait(&mut self, timer: &Timer, window: Limit, waker: &Waker) -> bool {
+        let when = self.wait.insert(Wait::new(0)).end(window, timer);
+        let is_armed = self.is_armed(timer, when, waker) && !is_noop(waker);
+        if is_armed {
+            self.gate = Gate::WAITING;
+        }
+        is_armed
+    }
+
+    #[inline]
+    fn is_armed(&self, timer: &Timer, when: u64, waker: &Waker) -> bool {
+        self.registration.armed_at() <= when && self.registration.awaits_turn(timer, waker)
+    }
+
     /// Begins a wait or goes on with it. Is ready with the limit that ended it, and that one's tick.
     #[inline]
     pub fn poll_wait(
@@ -61,11 +78,7 @@ impl Side {
         waker: &Waker,
     ) -> Poll<(ElapsedKind, u64)> {
         let Terms { window, total, .. } = terms;
-        let wait = self.wait.get_or_insert(Wait {
-            since: None,
-            lag: terms.lag,
-            is_quiet: false,
-        });
+        let wait = self.wait.get_or_insert(Wait::new(terms.lag));
         wait.is_quiet = terms.is_quiet;
         let window_end = wait.end(window, timer);
         let (kind, when) = if total <= window_end {
@@ -75,12 +88,7 @@ impl Side {
         } else {
             (ElapsedKind::Rate, window_end)
         };
-        let is_armed =
-            self.registration.armed_at() <= when && self.registration.awaits_turn(timer, waker);
-        if is_armed && self.gate.is_new() && window.nanos > 0 && !is_noop(waker) {
-            self.gate = Gate::WAITING;
-        }
-        if is_armed && self.gate.count_poll() {
+        if self.is_armed(timer, when, waker) && self.gate.count_poll() {
             return Poll::Pending;
         }
         ready!(self.poll_gate(timer, when, kind, &terms, waker));
@@ -169,6 +177,15 @@ impl Side {
 }
 
 impl Wait {
+    #[inline]
+    fn new(lag: u64) -> Wait {
+        Wait {
+            since: None,
+            lag,
+            is_quiet: false,
+        }
+    }
+
     /// The tick at which its window runs out. The first call with a window starts it.
     #[inline]
     fn end(&mut self, window: Limit, timer: &Timer) -> u64 {

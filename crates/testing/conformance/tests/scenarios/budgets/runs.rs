@@ -91,7 +91,11 @@ async fn a_shield_holds_off_its_run_and_not_the_parent(t: &Run, place: Place) {
 async fn one_shield_starts_in_a_run_that_is_due(t: &Run, place: Place) {
     let ((budget, elapsed), (started, start)) = (spent_budget(t).await, flag());
     let child = budget.run(async move {
-        shield(async move { start() }).await;
+        shield(async move {
+            conformance::yield_once().await;
+            start()
+        })
+        .await;
         shield(async { panic!("a second one started") }).await
     });
     assert_eq!(place.start(t, child).await.join().await, Err(elapsed));

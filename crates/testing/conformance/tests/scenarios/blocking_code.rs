@@ -5,7 +5,7 @@ use futures::poll;
 use tickwheel::{Budget, Elapsed, ElapsedKind, budget, current_deadline, idle, shield};
 use tickwheel::{timeout, timeout_at};
 
-use super::{assert_cancelled, assert_same, forever};
+use crate::cancelling::{assert_cancelled, assert_same, forever};
 
 on_every_executor![
     a_check_fails_by_the_clock_and_leaves_the_block_alone,

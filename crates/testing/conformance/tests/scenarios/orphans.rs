@@ -7,7 +7,7 @@ use futures::future::{BoxFuture, join};
 use futures::{FutureExt, StreamExt, poll, stream};
 use tickwheel::{Budget, Elapsed, ElapsedKind, budget, idle, shield, timeout, timeout_at};
 
-use super::{assert_same, forever};
+use crate::cancelling::{assert_same, forever};
 
 on_every_executor![
     a_child_ends_while_its_parent_sits_in_a_buffered_stream,
