@@ -70,6 +70,8 @@ pub fn budget() -> Budget {
 /// It also ends if one of its blocks is due and unshielded, and nothing polls that block for about
 /// 100 ms. That leaves the block itself alone: if it is given more time, new budgets of it work.
 ///
+/// Its list of children keeps its peak size until the last has gone.
+///
 /// An end reaches the budgets of a tree one after another, before any task is woken. So a thread that
 /// sees an ancestor's end, and at once drops a descendant, may give that one's children `Cancelled` in
 /// place of the ancestor's error.
