@@ -70,7 +70,9 @@ fn main() -> io::Result<ExitCode> {
         }
         if reply != expected_reply
             || parts.len() != expected_end.parts()
-            || (parts.iter()).any(|entry| End::of(&entry.outcome) != expected_end)
+            || parts
+                .iter()
+                .any(|entry| End::of(&entry.outcome) != expected_end)
         {
             println!("  WRONG: expected {expected_reply:?}, and {expected_end:?}");
             all_as_expected = false;

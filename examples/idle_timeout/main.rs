@@ -108,7 +108,9 @@ fn main() -> io::Result<ExitCode> {
                 format!("{:?}", outcome.peer).to_lowercase(),
                 outcome.bytes.to_string(),
                 format!("{} ms", outcome.time.as_millis()),
-                (outcome.fired).map_or("none: completed".into(), |fired| fired.to_string()),
+                outcome
+                    .fired
+                    .map_or("none: completed".into(), |fired| fired.to_string()),
                 if is_right { "ok" } else { "WRONG" }.into(),
             ]);
         }

@@ -22,7 +22,11 @@ impl Wake for Woken {
 fn block_on(future: impl Future) {
     let (woken, start) = (Arc::new(Woken(false.into())), Instant::now());
     let (waker, mut future) = (Waker::from(woken.clone()), pin!(future));
-    while (future.as_mut().poll(&mut Context::from_waker(&waker))).is_pending() {
+    while future
+        .as_mut()
+        .poll(&mut Context::from_waker(&waker))
+        .is_pending()
+    {
         while !woken.0.swap(false, SeqCst) {
             assert!(start.elapsed().as_secs() < 60, "the wake-up was lost");
             std::thread::sleep(Duration::from_millis(1));

@@ -30,9 +30,10 @@ fn a_touch_from_another_thread_or_the_expiry_wins() {
         });
         let end = rig.run(&mut scope).unwrap();
         // A touch at 5 gives 15, and one at 10 gives 20. Only one that ended at 10 can be too late.
-        match touched_by == at(5) {
-            true => assert_eq!(end, 15),
-            false => assert!([10, 15, 20].contains(&end)),
+        if touched_by == at(5) {
+            assert_eq!(end, 15)
+        } else {
+            assert!([10, 15, 20].contains(&end))
         }
         let elapsed = scope.output().as_ref().unwrap_err();
         assert_eq!(elapsed.kind(), ElapsedKind::Idle);
@@ -60,7 +61,10 @@ fn a_write_as_the_window_ends_gives_the_reader_a_new_one_or_comes_too_late() {
         let watchdog = Arc::new(Mutex::new(rig.timer.idle(secs(10)).watchdog()));
         let read_half = watchdog.clone();
         let reader = rig.start(poll_fn(move |cx| {
-            (read_half.lock().unwrap()).watch(Direction::Read, cx, |_| Poll::<()>::Pending)
+            read_half
+                .lock()
+                .unwrap()
+                .watch(Direction::Read, cx, |_| Poll::<()>::Pending)
         }));
         rig.serve();
         let (mut reader, written_by) = rig.against_expiry(10, reader, move |rig| {

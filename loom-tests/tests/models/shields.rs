@@ -44,7 +44,9 @@ impl Held {
         rig.tick(10);
         // Until the block has been held past its deadline, any shield may start.
         while self.block.poll_if_woken() {}
-        let late = (self.inside).poll(&mut self.block, rig.task(shield(ready(()))));
+        let late = self
+            .inside
+            .poll(&mut self.block, rig.task(shield(ready(()))));
         assert_eq!(late.ended_at(), None);
         late
     }
@@ -80,7 +82,9 @@ fn a_shield_released_as_the_deadline_comes_lets_the_block_expire() {
 fn a_shield_holds_though_another_is_released_as_the_deadline_comes() {
     check(|rig| {
         let mut held = Held::deadline(&rig);
-        let last = (held.inside).poll(&mut held.block, rig.task(shield(pending::<()>())));
+        let last = held
+            .inside
+            .poll(&mut held.block, rig.task(shield(pending::<()>())));
         let (mut block, ()) = rig.against_expiry(10, held.block, |_| drop(held.shield));
         assert_eq!(rig.run(&mut block), None);
         drop(last);

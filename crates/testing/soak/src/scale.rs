@@ -76,7 +76,9 @@ fn measure(timers: usize, mut rng: Rng) -> Cost {
     };
     let mut sleeps: Vec<Sleep> = (0..timers).map(arm).collect();
     let arming = lap();
-    (order.iter()).for_each(|&index| sleeps[index].reschedule_in(limit()));
+    order
+        .iter()
+        .for_each(|&index| sleeps[index].reschedule_in(limit()));
     let moving = lap();
     let bytes = heap::in_use().saturating_sub(heap_before) as f64 / timers as f64;
     (0..SPREAD_MS).for_each(|_| clock.advance(Duration::from_millis(1)));

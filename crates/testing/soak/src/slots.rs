@@ -176,7 +176,12 @@ impl Slots {
         self.is_draining.store(true, SeqCst);
         for slot in &self.slots {
             // A poll that began before the draining may still be filling the slot.
-            let due = || (slot.future.lock().as_ref()).and_then(|_| slot.record.lock().due);
+            let due = || {
+                slot.future
+                    .lock()
+                    .as_ref()
+                    .and_then(|_| slot.record.lock().due)
+            };
             while due().is_some_and(|due| now() <= due + self.grace) {
                 std::thread::sleep(Duration::from_millis(10));
             }

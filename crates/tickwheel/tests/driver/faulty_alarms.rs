@@ -83,9 +83,10 @@ fn an_alarm_whose_time_passes_as_it_is_set_wakes_no_bystander() {
     let event_loop = with_alarm(move |machine, when, cx| {
         let jump = std::mem::take(&mut *jump_once.lock().unwrap());
         machine.state().reading += jump;
-        match when <= tickwheel::driver::Clock::now(machine) {
-            true => Poll::Ready(()),
-            false => machine.poll_until(when, cx),
+        if when <= tickwheel::driver::Clock::now(machine) {
+            Poll::Ready(())
+        } else {
+            machine.poll_until(when, cx)
         }
     });
     let mut bystander = event_loop.probe(20);

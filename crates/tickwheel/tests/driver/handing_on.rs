@@ -22,9 +22,10 @@ fn a_timeout_is_armed_on_its_own_driver() {
     let (timer, weak) = (next.timer(), WeakTimer::new(&next.timer()));
     for is_weak in [false, true] {
         drop_a_timeout(&last);
-        let mut timeout = match is_weak {
-            false => timer.timeout(YEAR, pending::<()>()),
-            true => weak.upgrade().unwrap().timeout(YEAR, pending()),
+        let mut timeout = if is_weak {
+            weak.upgrade().unwrap().timeout(YEAR, pending())
+        } else {
+            timer.timeout(YEAR, pending::<()>())
         };
         assert!(poll(&mut timeout, Waker::noop()).is_pending());
         assert_eq!(last.turn(), None);

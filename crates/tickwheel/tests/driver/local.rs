@@ -217,9 +217,10 @@ fn a_late_ring_leaves_later_deadlines_to_the_next_so_the_runtime_s_own_timers_ke
         let (bell, is_over) = (set_bell.clone(), rings.clone());
         poll_fn(move |cx| {
             bell.set(Some(cx.waker().clone()));
-            match is_over.take() {
-                true => std::task::Poll::Ready(()),
-                false => std::task::Poll::Pending,
+            if is_over.take() {
+                std::task::Poll::Ready(())
+            } else {
+                std::task::Poll::Pending
             }
         })
     });

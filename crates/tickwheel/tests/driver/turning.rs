@@ -81,7 +81,9 @@ fn a_later_deadline_does_not_hide_an_earlier_one_on_its_wheel() {
         let on_a_new_thread = |n| thread::scope(|scope| scope.spawn(|| pair(n)).join().unwrap());
         let mut probes: Vec<_> = (0..20).flat_map(on_a_new_thread).collect();
         event_loop.run(YEAR);
-        (probes.iter_mut()).for_each(|probe| probe.assert_fired(ms(0)));
+        probes
+            .iter_mut()
+            .for_each(|probe| probe.assert_fired(ms(0)));
     }
 }
 

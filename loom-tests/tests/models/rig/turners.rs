@@ -78,7 +78,7 @@ impl Turner {
                 }
             }
             Turner::Native(setting) => {
-                let take_due = || (setting.lock().unwrap()).take_if(|set| set.0 <= clock.now());
+                let take_due = || setting.lock().unwrap().take_if(|set| set.0 <= clock.now());
                 while let Some((_, waker)) = take_due() {
                     waker.wake();
                 }

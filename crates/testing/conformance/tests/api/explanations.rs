@@ -214,7 +214,10 @@ fn inner_blocks_children_and_later_calls_add_no_event() {
             let source = stream::pending::<std::io::Result<Vec<u8>>>().into_async_read();
             let mut reader = idle(None).total(ms(5)).io(source);
             reader.read(&mut [0]).await.unwrap_err();
-            (reader.read(&mut [0]).await).map_err(|error| error.downcast().unwrap())
+            reader
+                .read(&mut [0])
+                .await
+                .map_err(|error| error.downcast().unwrap())
         };
         assert_event(reads_twice, "kind=Total limit=5ms");
     });

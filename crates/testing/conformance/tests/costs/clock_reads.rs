@@ -100,7 +100,10 @@ fn a_minimum_rate_reads_the_clock_only_around_a_wait() {
 
     let ByHand { clock, timer, .. } = &ByHand::new();
     let (sender, receiver) = futures::channel::mpsc::unbounded();
-    let mut io = (timer.idle(ms(200)).min_rate(1_000)).io(receiver.into_async_read());
+    let mut io = timer
+        .idle(ms(200))
+        .min_rate(1_000)
+        .io(receiver.into_async_read());
     Task::default().wait_on(&mut io.read(&mut [0]));
     clock.advance(ms(50));
     sender.unbounded_send(Ok([0; 101])).unwrap();

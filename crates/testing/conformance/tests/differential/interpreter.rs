@@ -145,9 +145,10 @@ impl<T: Timers> Task<T> {
 
     fn move_scope(&self, age: usize, time: Time) {
         if let Some(mover) = self.scopes.borrow().iter().rev().nth(age) {
-            self.log(match mover(self.resolve(time)) {
-                true => Event::Moved,
-                false => Event::TooLateToMove,
+            self.log(if mover(self.resolve(time)) {
+                Event::Moved
+            } else {
+                Event::TooLateToMove
             });
         }
     }
@@ -199,9 +200,10 @@ impl<T: Timers> Task<T> {
     }
 
     async fn log_outcome(&self, block: Block<'_>) {
-        self.log(match block.await {
-            true => Event::Completed,
-            false => Event::Elapsed,
+        self.log(if block.await {
+            Event::Completed
+        } else {
+            Event::Elapsed
         });
     }
 }

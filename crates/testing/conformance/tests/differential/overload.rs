@@ -30,9 +30,10 @@ async fn outcomes<T: Timers>(seed: u64) -> Vec<(usize, bool)> {
         let is_answered = rng.u8(..10) > 0;
         spawn_local(async move {
             sleep(delay * MS).await;
-            match is_answered {
-                true => _ = reply.send(()),
-                false => pending().await,
+            if is_answered {
+                _ = reply.send(())
+            } else {
+                pending().await
             }
         });
         let block = T::timeout_at(Some(start + limit * MS), Box::pin(replied.map(drop)));
@@ -78,7 +79,9 @@ fn the_same_requests_expire_under_load_as_on_tokio() {
             expected,
             "seed {seed}"
         );
-        (expected.iter()).for_each(|&(_, is_ok)| seen[usize::from(is_ok)] += 1);
+        expected
+            .iter()
+            .for_each(|&(_, is_ok)| seen[usize::from(is_ok)] += 1);
     }
     assert!(seen.iter().all(|&count| count > 1_000), "{seen:?}");
 }

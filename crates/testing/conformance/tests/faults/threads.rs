@@ -52,7 +52,9 @@ async fn threads_that_exit_holding_armed_timers(t: &Run) {
         };
         assert!(thread::scope(|threads| threads.spawn(exit).join()).is_err());
     }
-    (survivors.try_iter()).for_each(|probe| bystanders.add(probe, FAULT));
+    survivors
+        .try_iter()
+        .for_each(|probe| bystanders.add(probe, FAULT));
 
     bystanders.assert_unharmed().await;
     assert_eq!((dropped.wakes(), dropped.wakers_held()), (0, 0));

@@ -155,5 +155,9 @@ async fn a_waker_that_polls_inline(t: &Run) {
         polls_owed: AtomicUsize::new(0),
     }));
     bystanders.assert_unharmed().await;
-    (times.await.into_iter().zip(1..)).for_each(|(time, step)| t.assert_instant(time, 10 * step));
+    times
+        .await
+        .into_iter()
+        .zip(1..)
+        .for_each(|(time, step)| t.assert_instant(time, 10 * step));
 }

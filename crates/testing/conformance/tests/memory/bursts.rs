@@ -69,6 +69,10 @@ fn bursts_on_32_threads_leave_little_memory_and_their_survivors_fire() {
         assert_eq!(driver.turn(), None);
         assert_eq!(wakes.0.load(Relaxed), THREADS * BURST / ONE_IN);
         let mut cx = Context::from_waker(&waker);
-        assert!((survivors.iter_mut()).all(|sleep| Pin::new(sleep).poll(&mut cx).is_ready()));
+        assert!(
+            survivors
+                .iter_mut()
+                .all(|sleep| Pin::new(sleep).poll(&mut cx).is_ready())
+        );
     });
 }

@@ -15,9 +15,12 @@ use crate::{HOUR, PATIENCE, as_task, ms, one_thread, workers};
 /// Waits once with `task`'s waker, and ends in time.
 fn end_in_time(task: &Task, limit: Duration) {
     let mut has_waited = false;
-    let body = std::future::poll_fn(|_| match std::mem::replace(&mut has_waited, true) {
-        true => Poll::Ready(()),
-        false => Poll::Pending,
+    let body = std::future::poll_fn(|_| {
+        if std::mem::replace(&mut has_waited, true) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     });
     let mut block = timeout(limit, body);
     while task.poll(&mut block).is_pending() {}

@@ -46,7 +46,9 @@ async fn assert_kept_and_then_dropped<W>(
     W: Stream + Sink<Message, Error = Error> + Send + 'static,
 {
     let (sink, received) = websocket.split();
-    let pings = (t.chunks(u64::MAX, 100)).map(|_| Ok(Message::Ping("there?".into())));
+    let pings = t
+        .chunks(u64::MAX, 100)
+        .map(|_| Ok(Message::Ping("there?".into())));
     let mut pinging = t.spawn(pings.forward(sink));
 
     let mut received = received.map(outcome);

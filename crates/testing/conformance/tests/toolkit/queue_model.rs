@@ -96,16 +96,21 @@ impl Pair {
 
     /// One of the latest values, which may have left.
     fn pick(&mut self) -> Option<(u64, Key)> {
-        let value = (self.rng).choice(self.keys.len().saturating_sub(30)..self.keys.len())?;
+        let value = self
+            .rng
+            .choice(self.keys.len().saturating_sub(30)..self.keys.len())?;
         Some((value as u64, self.keys[value]))
     }
 
     fn first(&self) -> Option<(Key, Instant)> {
-        (self.order.first_key_value()).map(|(&(when, _), &key)| (key, when))
+        self.order
+            .first_key_value()
+            .map(|(&(when, _), &key)| (key, when))
     }
 
     fn first_due(&self) -> Option<(Key, Instant)> {
-        (self.first()).filter(|&(_, when)| when <= self.clock.timer().now())
+        self.first()
+            .filter(|&(_, when)| when <= self.clock.timer().now())
     }
 
     fn remember(&mut self, value: u64, when: Option<Instant>) {
