@@ -37,26 +37,29 @@ use crate::time::{Instant, IntoDeadline, Limit, ticks};
 pub struct Sleep {
     timer: Timer,
     when: u64,
-    gate: Gate,
     phase: Phase,
 }
 
+/// The gate is in here, where it shares a word with the tag.
 enum Phase {
     /// No poll has been ready since the deadline was set.
-    Waiting(Registration),
+    Waiting(Registration, Gate),
     /// One has. The waker is the latest poll's, and is armed again by a reschedule.
-    Ready(Waker),
+    Ready(Waker, Gate),
+}
+
+impl Phase {
+    #[inline]
+    fn unpolled() -> Phase {
+        Phase::Waiting(Registration::new(), Gate::new(true))
+    }
 }
 
 impl Sleep {
     #[inline]
     pub(crate) fn new(when: u64, timer: Timer) -> Sleep {
-        Sleep {
-            timer,
-            when,
-            gate: Gate::new(true),
-            phase: Phase::Waiting(Registration::new()),
-        }
+        let phase = Phase::unpolled();
+        Sleep { timer, when, phase }
     }
 
     #[inline]
@@ -91,7 +94,7 @@ impl Sleep {
     fn set(&mut self, when: u64) {
         self.when = when;
         match &self.phase {
-            Phase::Waiting(registration) if when >= registration.armed_at() => {}
+            Phase::Waiting(registration, _) if when >= registration.armed_at() => {}
             _ => self.arm_for_move(),
         }
     }
@@ -99,15 +102,15 @@ impl Sleep {
     #[inline(never)]
     fn arm_for_move(&mut self) {
         let (timer, when) = (&self.timer, self.when);
-        match &self.phase {
-            Phase::Waiting(registration) => {
+        match &mut self.phase {
+            Phase::Waiting(registration, gate) => {
                 if registration.hasten(timer, || when) {
-                    self.gate.restart();
+                    gate.restart();
                 }
             }
-            Phase::Ready(waker) => {
+            Phase::Ready(waker, _) => {
                 let waker = waker.clone();
-                self.phase = Phase::Waiting(Registration::new());
+                self.phase = Phase::unpolled();
                 if self.poll_deadline(&waker).is_ready() {
                     waker.wake();
                 }
@@ -117,25 +120,26 @@ impl Sleep {
 
     /// Whether it has been armed, and has not been ready since.
     pub(crate) fn is_waiting(&self) -> bool {
-        !self.gate.is_new()
+        matches!(&self.phase, Phase::Waiting(_, gate) if !gate.is_new())
     }
 
     /// The bare wait, for an interval or a queue. It keeps no waker once it is ready.
     #[inline]
     pub(crate) fn poll_deadline(&mut self, waker: &Waker) -> Poll<()> {
-        let Phase::Waiting(registration) = &self.phase else {
+        let Phase::Waiting(registration, gate) = &mut self.phase else {
             return Poll::Ready(());
         };
-        if registration.awaits_turn(&self.timer, waker) && self.gate.count_poll() {
+        if registration.awaits_turn(&self.timer, waker) && gate.count_poll() {
             return Poll::Pending;
         }
         let (timer, when, proof) = (&self.timer, self.when, Proof::Turn);
-        if let Err(WakeAt(tick)) = self.gate.poll_passed(Question {
+        let question = Question {
             timer,
             when,
             proof,
             waker,
-        }) {
+        };
+        if let Err(WakeAt(tick)) = gate.poll_passed(question) {
             registration.wait(timer, || tick, waker);
             return Poll::Pending;
         }
@@ -146,15 +150,16 @@ impl Sleep {
     /// Is ready if a deadline that has come may be reported now, and doesn't call for a forced yield.
     #[inline]
     pub(crate) fn poll_report(&mut self, waker: &Waker) -> Poll<()> {
-        self.gate.poll_report(&self.timer, waker)
+        let (Phase::Waiting(_, gate) | Phase::Ready(_, gate)) = &mut self.phase;
+        gate.poll_report(&self.timer, waker)
     }
 
     /// Takes the waker out of the wheel.
     #[inline]
     pub(crate) fn disarm(&mut self) {
-        if let Phase::Waiting(registration) = &self.phase {
+        if let Phase::Waiting(registration, gate) = &mut self.phase {
             registration.cancel(&self.timer);
-            self.gate.restart();
+            gate.restart();
         }
     }
 }
@@ -166,12 +171,12 @@ impl Future for Sleep {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let (this, waker) = (self.get_mut(), cx.waker());
         ready!(this.poll_deadline(waker));
-        if let Phase::Ready(last) = &mut this.phase {
+        if let Phase::Ready(last, _) = &mut this.phase {
             last.clone_from(waker);
         }
         ready!(this.poll_report(waker));
         if !this.is_terminated() {
-            this.phase = Phase::Ready(waker.clone());
+            this.phase = Phase::Ready(waker.clone(), Gate::new(true));
         }
         Poll::Ready(())
     }

@@ -79,7 +79,7 @@ fn the_default_budget_has_no_end() {
 
 #[test]
 fn a_sleep_and_a_timeout_are_smaller_than_those_of_tokio() {
-    assert!(size_of::<Sleep>() <= 72, "{}", size_of::<Sleep>());
+    assert!(size_of::<Sleep>() <= 56, "{}", size_of::<Sleep>());
     assert!(
         size_of::<Timeout<()>>() <= 96,
         "{}",
