@@ -105,8 +105,8 @@ impl Budget {
         self.0.as_ref().is_some_and(|node| node.elapsed().is_some())
     }
 
-    /// Fails if the budget has ended, or one of its blocks is due and no shield holds it. It reads the
-    /// clock, so it is right even while the caller keeps that block from being polled.
+    /// Fails if the budget has ended, or one of its blocks is due and no shield or grace holds it.
+    /// It reads the clock, so it is right even while the caller keeps that block from being polled.
     ///
     /// ```
     /// use std::time::Duration;

@@ -45,7 +45,7 @@ impl Deadline {
     ///
     /// It fails only once the block has ended, so never inside the block. During a
     /// [grace](crate::with_grace) it changes nothing, and fails only from outside. A later time takes
-    /// no lock.
+    /// no lock, unless the block is overdue and held.
     #[doc(alias = "reset")]
     #[inline]
     pub fn reschedule(&self, when: impl IntoDeadline) -> Result<(), RescheduleError> {
@@ -62,7 +62,8 @@ impl Deadline {
     /// [`Cancelled`](crate::ElapsedKind::Cancelled). Nothing can undo it.
     ///
     /// The block's budgets have ended by the time that it returns, unless a [`shield`](crate::shield)
-    /// holds the block. A ready body still wins, and [`with_grace`](crate::with_grace) gets its time.
+    /// or an inner block's grace holds the block. A ready body still wins, and
+    /// [`with_grace`](crate::with_grace) gets its time.
     /// On a block that has ended, or is in its grace, it does nothing.
     ///
     /// ```
@@ -81,7 +82,7 @@ impl Deadline {
         self.cancel_in(Duration::ZERO);
     }
 
-    /// [Cancels](Self::cancel) the block `grace` from now. No reschedule, suspension or touch can put
+    /// [Cancels](Self::cancel) the block `limit` from now. No reschedule, suspension or touch can put
     /// that off, though they still work below it. Of several cancellations the earliest wins.
     ///
     /// ```
@@ -99,10 +100,10 @@ impl Deadline {
     /// # });
     /// ```
     #[track_caller]
-    pub fn cancel_in(&self, grace: Duration) {
-        let when = Limit::new(grace).end(|| self.0.timer().now());
+    pub fn cancel_in(&self, limit: Duration) {
+        let when = Limit::new(limit).end(|| self.0.timer().now());
         if when < NEVER {
-            let at = if grace.is_zero() { AT_ONCE } else { when };
+            let at = if limit.is_zero() { AT_ONCE } else { when };
             self.0.cancel(at, Elapsed::from_cancel(when));
         }
     }

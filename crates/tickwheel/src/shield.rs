@@ -13,10 +13,12 @@ use crate::block::stack;
 /// Keeps every enclosing block from ending until `future` does, from its first poll on.
 ///
 /// - Inside it the outer deadlines are invisible, and inner ones work. Give it a limit of its own:
-///   `shield(timeout(limit, ..))` holds for that long at most, even if nothing polls it any more.
+///   `shield(timeout(limit, ..))` holds for that long at most, even if nothing polls it any more,
+///   plus any grace or shield inside it.
 /// - It starts though a block is due, so what was received at the deadline can still be stored. But
 ///   once a shield has held a block past its deadline no other starts, so a loop can't defeat it. A
-///   loop that awaits [`checkpoint`](crate::checkpoint) before each receive loses nothing.
+///   loop that awaits [`checkpoint`](crate::checkpoint) before each receive loses nothing: a
+///   checkpoint stops wherever the shield after it would not start, and otherwise lets it start.
 /// - It holds off deadlines and cancellations only. A `select!` or an aborted task still drops it.
 ///
 /// ```

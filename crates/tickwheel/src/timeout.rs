@@ -22,7 +22,8 @@ pin_project_lite::pin_project! {
     ///   I/O since the deadline, and the body has then been polled with coop budget. With no adapter
     ///   that takes a second wait: 1 ms, or up to 50 ms after a stall. A zero limit waits for no tick.
     /// - The outermost deadline wins. If a block and one around it are both due, the outer one
-    ///   reports, and the code after the inner one doesn't run. It does if the outer one can't end yet:
+    ///   reports, and the code after the inner one doesn't run. That code does run if the outer one
+    ///   can't end yet:
     ///   a [shield](crate::shield) holds it, it starts a [grace](crate::with_grace), or a nested
     ///   `block_on` keeps it from being polled.
     /// - Only a body that waits can be ended: see [`checkpoint`](crate::checkpoint).

@@ -22,7 +22,8 @@ use crate::timeout::Timeout;
 ///   work. The blocks around the call wait for it.
 /// - Every call that was waiting hears of the end, and the longest grace applies. Of nested calls the
 ///   innermost hears first, and the next one when that grace is over.
-/// - A call that starts during a grace, or with no block around it, only runs its work.
+/// - A call that starts during a grace, or with no block around it, only runs its work. So
+///   don't retry on its error: the next try would get no clean-up.
 ///
 /// A block that is dropped, as by `select!` or an aborted task, gives no grace.
 ///

@@ -369,14 +369,14 @@ fn remember_look(question: Question<'_>, began: u64) {
     *question.timer.engine().last_look.lock() = (task, began);
 }
 
-/// Zero if no look counts. Another task's doesn't for what was already waiting: that task may have been
-/// a nested `block_on`, and so the very stall that kept this executor from its I/O.
-fn last_look_began(question: Question<'_>, is_any_task_s: bool) -> u64 {
+/// When the last usable second look began, or zero. A future that was already waiting trusts only its
+/// own task's look: another task may have been a nested `block_on`, which stalled this executor.
+fn last_look_began(question: Question<'_>, trusts_other_tasks: bool) -> u64 {
     let (clock, task) = (
         Timer::clock_of(Some(question.timer)),
         question.waker.data().addr(),
     );
-    let counts = |look: &Look| look.clock == clock && (is_any_task_s || look.task == task);
+    let counts = |look: &Look| look.clock == clock && (trusts_other_tasks || look.task == task);
     let on_thread = LAST_LOOK
         .with(Cell::get)
         .filter(counts)

@@ -155,9 +155,9 @@ impl GiveWay {
         let gives_up_at = &block.frame.gives_up_at;
         let verdicts = block.verdicts.wrapping_add(1).to_ne_bytes();
         let seen = std::mem::replace(&mut self.verdicts_seen, verdicts);
-        // A new verdict means that the block's poll has returned since our last, so we are not under a
-        // nested `block_on`. If we were parked then, we may have been moved into one since: that shows
-        // as a waker that the block doesn't have.
+        // The block counts a verdict each time that it finds itself held. If the count has changed, our
+        // `Pending` reached it, so no nested `block_on` is in between. If we were parked, our waker must
+        // also be the same, or we may have been moved into one since.
         let reaches_block =
             seen != [0; 4] && seen != verdicts && (self.yields > 0 || block.has_waker);
         if gives_up_at.get() < NEVER && gives_up_at.get() <= system::now().as_nanos() {

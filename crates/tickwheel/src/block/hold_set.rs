@@ -42,7 +42,7 @@ impl HoldSet {
             Overrun::Released
         };
         self.hold_enclosing(overrun, holder.note_poll(waker));
-        // A shield directly inside another holds nothing, and passes its limits on.
+        // A shield directly inside another sees no blocks, so its timeouts bound the outer shield.
         let outer = self.holds.is_empty().then(stack::enclosing_shield);
         Poll::Ready(outer.flatten().unwrap_or(holder))
     }
@@ -55,7 +55,8 @@ impl HoldSet {
         holds
     }
 
-    /// `overrun` is what a release would mean, from now until the next call, for a block that is due.
+    /// If the holds are released before the next call, `overrun` is recorded on each block that is due.
+    /// It decides whether more shields may start there.
     fn hold_enclosing(&mut self, overrun: Overrun, is_answer: bool) {
         let holder = self.holder.get_or_insert_with(Holder::new);
         // Polled by `&mut`, a shield can be under different blocks each time.

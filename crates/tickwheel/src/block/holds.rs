@@ -116,7 +116,8 @@ impl Holder {
 /// How far shields have taken a block past its deadline.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Overrun {
-    /// One has started late and ended without waiting. The next may be its sibling or its successor.
+    /// A shield started after the deadline and ended in one poll. We can't yet tell a `join` of shields
+    /// from a loop of them.
     Unwaited,
     /// The block would have ended but for a holder. No new shield starts.
     Held,

@@ -86,7 +86,8 @@ fn poll_slowly(
     }
 }
 
-/// That grace enforces the end. The block is woken when it is over, in case it lives on.
+/// An outer block's grace is running, and will end this block too. We wait for the end of that grace, in
+/// case this block outlives it.
 #[cold]
 fn wait_for_outer_grace(waker: &Waker) {
     let Some(grace) = stack::enclosing_grace() else {

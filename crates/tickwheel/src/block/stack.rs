@@ -126,7 +126,7 @@ struct Stack {
 /// Any more get frames.
 const MOST_PLAIN: usize = 4;
 
-/// There are no plain blocks and no room for any, since the next block is a shield's limit.
+/// The value of `plain_count` directly inside a shield, where the next block needs a whole frame.
 const UNDER_SHIELD: usize = usize::MAX;
 
 per_thread!(static STACK: Stack = Stack {

@@ -60,9 +60,11 @@ pub(crate) struct BlockState {
     /// True while a call inside it cleans up in the grace of a block around it. It is then hidden, and
     /// doesn't end by itself.
     pub(super) is_in_outer_grace: plain::AtomicBool,
-    /// The deadline that the block's gate was last asked about. Only the block's poll uses it.
+    /// The deadline at the last check for an expiry. If it changes, the check starts again. Only the
+    /// block's poll uses it.
     pub(super) gated: plain::AtomicU64,
-    /// The holder's list of limits that this block was last put in. Only the block's poll uses it.
+    /// Which list of an enclosing shield's limits has this block, so that it is added only once. Only the
+    /// block's poll uses it.
     pub(super) limit_list: plain::AtomicU64,
     /// See [`Timeout::by_the_clock`](crate::Timeout::by_the_clock).
     pub goes_by_clock: plain::AtomicBool,

@@ -57,8 +57,8 @@ pub(crate) struct Engine {
     /// True once the wheels have been emptied. From then on no waiter can assume that it is armed.
     has_evicted: AtomicBool,
     turned: AtomicU64,
-    /// `turned`, if the engine turns by itself on the system clock and has never evicted; otherwise
-    /// `NEVER`. It lets a repeated poll check all of that in one load.
+    /// A copy of `turned` for the fast path of a poll. It is `NEVER`, which disables that path, if the
+    /// engine is turned by hand, is off the system clock, or has ever evicted.
     wakes_after: AtomicU64,
     /// The time of the latest turn that came a [`STALL`] late.
     stalled_until: plain::AtomicU64,

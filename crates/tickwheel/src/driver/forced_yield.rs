@@ -11,11 +11,10 @@ use super::engine::STALL;
 use super::timer::Timer;
 use crate::sync::per_thread;
 
-/// How many deadlines in a row get the same answer.
+/// This many ready deadlines pass in a row, whatever their wakers. Then up to as many are refused.
 ///
-/// It bounds those that pass, whatever their wakers, as `FuturesUnordered` gives each child its own.
-/// It also bounds those that are then refused. One refusal is not enough, since the next branch of a
-/// `select!` may be ready too; and the refused may all be dropped, and never end the run.
+/// One refusal is not enough, since the next branch of a `select!` may be ready too. There has to be a
+/// bound, since those that are refused may all be dropped and never end the run.
 const MOST_IN_A_ROW: u8 = 64;
 
 #[derive(Clone, Copy)]

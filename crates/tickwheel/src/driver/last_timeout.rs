@@ -38,8 +38,8 @@ impl LastTimeout {
         }
     }
 
-    /// Moves what is kept into `registration` if that will wake `waker` by `when`, and `is_wanted`
-    /// accepts its timer. Otherwise it is cancelled, and its timer is the error if that will do.
+    /// Moves the kept entry into `registration` if its timer, waker and time all suit. Otherwise it cancels
+    /// the entry, and `Err(Some(timer))` offers its timer for reuse.
     #[inline]
     fn hand_over(
         &self,
