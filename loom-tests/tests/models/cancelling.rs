@@ -89,9 +89,24 @@ fn a_cancellation_or_the_expiry_gives_the_block_and_its_budget_one_error() {
     check(|rig| {
         let (block, deadline) = rig.waiting_block(10);
         let (child, handle) = (child_of(&rig, &deadline), deadline.clone());
-        let (block, ()) = rig.against_polls(10, block, move |_| handle.cancel());
+        let budget = deadline.budget();
+        let (block, ()) = rig.against_polls(10, block, move |_| {
+            handle.cancel();
+            assert!(budget.has_ended());
+        });
         let elapsed = common_end(&rig, block, child, 10);
         assert_eq!(deadline.expired(), elapsed.kind() != Cancelled);
+    });
+}
+
+#[test]
+fn a_check_fails_at_every_step_of_an_expiry() {
+    check(|rig| {
+        let (block, deadline) = rig.waiting_block(10);
+        let budget = deadline.budget();
+        rig.set_clock(10);
+        let (_block, checked) = rig.against_polls(10, block, move |_| budget.check());
+        assert_eq!(checked.unwrap_err().when(), at(10));
     });
 }
 

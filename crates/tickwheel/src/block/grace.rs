@@ -132,13 +132,13 @@ pub(super) fn try_start(block: &Arc<BlockState>, due: Due) -> bool {
     let timer = timer_for(block);
     let now = timer.now();
     let needed_end = time_needed(block).end(|| now);
-    let locked = block.locked.lock();
+    let mut locked = block.locked.lock();
     let given_end = locked
         .calls
         .as_ref()
         .and_then(|calls| calls.inner_grace_end);
     let when = given_end.unwrap_or(needed_end);
-    let Some(error) = block.try_stop(due, true, &locked) else {
+    let Some(error) = block.try_stop(due, true, &mut locked) else {
         return false;
     };
     let origin = block.start.origin.with_limit(Limit::NONE);

@@ -62,13 +62,17 @@ impl Source for BlockState {
     }
 
     fn overdue_error(&self) -> Option<Elapsed> {
-        if self.how_ended().is_some() {
-            return self.locked.lock().budget_end.as_deref().cloned();
+        let due = self.due_by_clock();
+        // If it isn't due, that may be because it has stopped just now.
+        if due.is_none() && self.how_ended().is_none() {
+            return None;
         }
-        let due = self.due_by_clock()?;
         let (now, mut locked) = (self.now(), self.locked.lock());
-        let is_free = locked.held_until(now).is_none();
-        is_free.then(|| self.error(due, &locked))
+        if let Some(error) = locked.budget_end.as_deref() {
+            return Some(error.clone());
+        }
+        let due = due.filter(|_| locked.held_until(now).is_none())?;
+        Some(self.error(due, &locked))
     }
 
     fn forget_node_if_due(&self, node: &BudgetNode) -> bool {

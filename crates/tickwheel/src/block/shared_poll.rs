@@ -218,7 +218,10 @@ fn end_or_start_grace(
             let has_started = grace::try_start(block, due);
             return has_started.then(|| start_over(gate, BodyPoll::Skipped, waker));
         }
-        None => (block.try_stop(due, false, &block.locked.lock())?, due.cause),
+        None => (
+            block.try_stop(due, false, &mut block.locked.lock())?,
+            due.cause,
+        ),
     };
     let is_expiry = matches!(cause, Cause::Deadline | Cause::Window);
     if is_expiry {

@@ -18,6 +18,7 @@
 //! came first, that fails and the parker wakes itself; if it came second, the mover sees the flag.
 //! A block may take the lock of one inside it while it holds its own, and never the reverse.
 
+use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic as plain;
 use std::sync::{Arc, OnceLock, Weak};
@@ -285,28 +286,31 @@ impl BlockState {
         let now = self.now();
         let mut locked = self.locked.lock();
         if self.how_ended().is_some() {
-            return;
+            // The block may have only just stopped, and not yet told its budgets.
+            return BlockState::announce_end(locked);
         }
         self.cancelled_at.fetch_min(at, Relaxed);
         // An error that the budgets have been given stands, even against an earlier clock reading.
         let is_final = locked.budget_end.is_some();
-        let earlier = locked
-            .cancellation
-            .take()
-            .filter(|it| is_final || it.when() <= error.when());
-        let error = locked
-            .cancellation
-            .insert(earlier.unwrap_or_else(|| error.into()))
-            .clone();
+        let earlier = locked.cancellation.take();
+        let earlier = earlier.filter(|it| is_final || it.when() <= error.when());
+        locked.cancellation = Some(earlier.unwrap_or_else(|| error.into()));
         // This is decided under the lock, so that the block and its budgets get the same error.
-        let ends_budgets = at == AT_ONCE && locked.held_until(now).is_none();
-        if ends_budgets {
-            locked.budget_end.get_or_insert_with(|| error.clone());
+        if at == AT_ONCE && !is_final && locked.held_until(now).is_none() {
+            locked.budget_end = locked.cancellation.clone();
         }
-        let node = locked.budget.clone().filter(|_| ends_budgets);
-        drop(locked);
-        node.inspect(|node| node.announce(&error));
+        BlockState::announce_end(locked);
         self.moved(true);
+    }
+
+    /// Releases the lock, and ends the block's budgets if their error has been decided.
+    fn announce_end(locked: impl Deref<Target = Locked>) {
+        let end = locked.budget.as_ref().zip(locked.budget_end.as_deref());
+        let end = end.map(|(node, error)| (node.clone(), error.clone()));
+        drop(locked);
+        if let Some((node, error)) = end {
+            node.announce(&error);
+        }
     }
 
     #[inline]
@@ -381,7 +385,12 @@ impl BlockState {
     }
 
     /// Stops all further moves, unless what was due has been moved. [`Self::close`] must follow.
-    pub(super) fn try_stop(&self, due: Due, has_grace: bool, locked: &Locked) -> Option<Elapsed> {
+    pub(super) fn try_stop(
+        &self,
+        due: Due,
+        has_grace: bool,
+        locked: &mut Locked,
+    ) -> Option<Elapsed> {
         if !self.confirm(due) {
             return None;
         }
@@ -389,12 +398,15 @@ impl BlockState {
             self.last.store(due.when, Relaxed);
             // With a grace it isn't expired yet, as the body may still complete.
             let mark = if has_grace { FINISHED } else { EXPIRED };
-            return self
-                .swap_if(due.when, mark)
-                .then(|| self.error(due, locked));
+            if !self.swap_if(due.when, mark) {
+                return None;
+            }
+        } else {
+            self.stop();
         }
-        self.stop();
-        Some(self.error(due, locked))
+        let error = self.error(due, locked);
+        locked.budget_end.get_or_insert(error.clone().into());
+        Some(error)
     }
 
     /// Stops all further moves, whatever the deadline.
@@ -423,16 +435,15 @@ impl BlockState {
     pub(super) fn close(self: &Arc<Self>, error: impl FnOnce() -> Elapsed) {
         let has_handles = Arc::strong_count(self) > 1;
         let mut locked = self.locked.lock();
-        let node = locked.budget.take();
-        if has_handles || node.is_some() {
-            let error = locked
-                .budget_end
-                .get_or_insert_with(|| error().into())
-                .clone();
-            drop(locked);
-            node.inspect(|node| node.announce(&error));
-        } else {
-            drop(locked);
+        let has_budget = locked.budget.is_some();
+        if has_handles || has_budget {
+            locked.budget_end.get_or_insert_with(|| error().into());
+        }
+        BlockState::announce_end(locked);
+        if has_budget {
+            // The node refers to this block, so it can't be kept.
+            let node = self.locked.lock().budget.take();
+            drop(node);
         }
         if let Kind::Child(wait) = &self.kind {
             wait.cancel();
