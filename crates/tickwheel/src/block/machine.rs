@@ -4,8 +4,11 @@
 //! [finishes](Block::finish); if not, it [looks for an expiry](Block::poll_expiry), and waits.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
+
+use parking_lot::Mutex;
 
 use super::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
 use super::state::{BlockState, Kind, Start};
@@ -22,11 +25,15 @@ pub(crate) struct Block {
     timer: Option<Timer>,
     /// Unused once the block has a `state`.
     registration: Registration,
-    /// Set once something else must reach the block. It is `Some` except while the body is polled.
-    state: OnceLock<Option<Arc<BlockState>>>,
+    /// Set once something else must reach the block, and lent to the stack while the body is polled.
+    /// Only [`share`](Self::share) takes the lock; a poll has `&mut`.
+    state: Mutex<Option<Arc<BlockState>>>,
     gate: Gate,
     stage: Stage,
 }
+
+// The lock guards one pointer, which is set in one step.
+impl RefUnwindSafe for Block {}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -49,7 +56,7 @@ impl Block {
             start: Start { when, origin },
             timer,
             registration: Registration::new(),
-            state: OnceLock::new(),
+            state: Mutex::new(None),
             gate: Gate::new(origin.limit == Limit::NONE),
         }
     }
@@ -65,13 +72,8 @@ impl Block {
     ) -> Block {
         let state = BlockState::new(timer, passes_timer, Start { when, origin }, kind);
         let mut block = Block::new(None, when, origin);
-        block.state = Some(state).into();
+        *block.state.get_mut() = Some(state);
         block
-    }
-
-    #[inline]
-    pub fn state(&self) -> Option<&Arc<BlockState>> {
-        self.state.get()?.as_ref()
     }
 
     #[inline]
@@ -84,19 +86,15 @@ impl Block {
 
     /// The block's state, which is moved to the heap if it isn't there yet.
     pub fn share(&self) -> Arc<BlockState> {
-        let state = self.state.get_or_init(|| {
-            let given = self
-                .timer
-                .clone()
-                .filter(|_| self.stage == Stage::OnGivenTimer);
+        let new = || {
+            let given = self.timer.clone();
+            let given = given.filter(|_| self.stage == Stage::OnGivenTimer);
             let passes_timer = given.is_some();
             let state = BlockState::new(given, passes_timer, self.start, Kind::Plain);
             self.hand_over_to(&state);
-            Some(state)
-        });
-        let state = state
-            .clone()
-            .expect("a block lends its state only under `&mut`");
+            state
+        };
+        let state = self.state.lock().get_or_insert_with(new).clone();
         // If there was no handle when the block ended, its error wasn't kept.
         if let Some(how) = self.how_ended() {
             state.stop();
@@ -112,29 +110,34 @@ impl Block {
     /// Runs `f` inside this block. `is_poll` is false for the call that makes its body.
     #[inline]
     pub fn enclose<R>(&mut self, is_poll: bool, f: impl FnOnce() -> R) -> R {
-        struct Lent<'a>(&'a mut Block);
+        struct Lent<'a> {
+            block: &'a mut Block,
+            had_state: bool,
+        }
 
         impl Drop for Lent<'_> {
             #[inline]
             fn drop(&mut self) {
                 if !stack::try_pop_plain() {
-                    self.0.take_back();
+                    self.block.take_back(self.had_state);
                 }
             }
         }
 
         let is_plain = self.stage == Stage::OnInstalledTimer && self.state.get_mut().is_none();
-        if !(is_plain && stack::try_push_plain(self.start)) {
-            self.lend(is_poll);
-        }
-        let _lent = Lent(self);
+        let had_state = !(is_plain && stack::try_push_plain(self.start)) && self.lend(is_poll);
+        let _lent = Lent {
+            block: self,
+            had_state,
+        };
         f()
     }
 
+    /// Pushes a frame, and returns whether that has the block's state.
     #[inline(never)]
-    fn lend(&mut self, is_poll: bool) {
+    fn lend(&mut self, is_poll: bool) -> bool {
         let is_in_outer_grace = |state: &&Arc<BlockState>| state.is_in_outer_grace.load(Relaxed);
-        if let Some(state) = self.state().filter(is_in_outer_grace) {
+        if let Some(state) = self.state.get_mut().as_ref().filter(is_in_outer_grace) {
             // That grace may be over, or this block may have been moved out of it.
             let is_still = stack::enclosing_grace().is_some();
             state.is_in_outer_grace.store(is_still, Relaxed);
@@ -146,17 +149,15 @@ impl Block {
                 holder.add_limit(state);
             }
         }
-        stack::push_block(self.start, || match self.state.get_mut() {
-            Some(state) => (None, state.take()),
-            None => (
-                self.timer.take_if(|_| self.stage == Stage::OnGivenTimer),
-                None,
-            ),
-        });
+        let state = self.state.get_mut().take();
+        let has_state = state.is_some();
+        let lends_timer = !has_state && self.stage == Stage::OnGivenTimer;
+        stack::push_block(self.start, || (self.timer.take_if(|_| lends_timer), state));
+        has_state
     }
 
     #[inline(never)]
-    fn take_back(&mut self) {
+    fn take_back(&mut self, had_state: bool) {
         let mut state = None;
         stack::pop(|frame| {
             if frame.timer.is_some() {
@@ -167,15 +168,11 @@ impl Block {
             }
             state = frame.state.take();
         });
-        match (state, self.state.get_mut()) {
-            (None, _) => {}
-            (state, Some(lent)) => *lent = state,
-            // Something inside has shared it just now. Nothing there can move its deadline.
-            (Some(state), None) => {
-                self.hand_over_to(&state);
-                self.state = Some(state).into();
-            }
+        // Something inside may have shared it just now. Nothing there can move its deadline.
+        if let Some(new) = state.as_ref().filter(|_| !had_state) {
+            self.hand_over_to(new);
         }
+        *self.state.get_mut() = state;
     }
 
     /// Gives a new state the block's timer, and its place in that timer's wheel.
@@ -205,7 +202,7 @@ impl Block {
 
     #[inline(never)]
     fn poll_gate(&mut self, body: BodyPoll, waker: &Waker) -> Poll<Elapsed> {
-        let Some(Some(state)) = self.state.get_mut() else {
+        let Some(state) = self.state.get_mut() else {
             return self.poll_plain(body, waker);
         };
         let elapsed = ready!(shared_poll::poll(state, &mut self.gate, body, waker));
@@ -279,8 +276,7 @@ impl Block {
         match self.state.get_mut() {
             None if self.timer.is_none() => {}
             None => last_timeout::keep_or_cancel(&mut self.timer, &self.registration),
-            Some(Some(state)) => shared_poll::finish(state),
-            Some(None) => unreachable!("a block has its state back before it ends"),
+            Some(state) => shared_poll::finish(state),
         }
     }
 }
@@ -300,9 +296,9 @@ impl Drop for Block {
 
 impl fmt::Debug for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let first = Instant::finite(self.start.when);
+        let (first, state) = (Instant::finite(self.start.when), self.state.lock().clone());
         f.debug_struct("Deadline")
-            .field("when", &self.state().map_or(first, |state| state.when()))
+            .field("when", &state.map_or(first, |state| state.when()))
             .field("ended", &self.how_ended())
             .finish()
     }
