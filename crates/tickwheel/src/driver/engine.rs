@@ -268,9 +268,6 @@ impl Engine {
     /// A [`turn`](Self::turn) that leaves what is due after the tick `latest` for the next.
     pub(super) fn turn_until(&self, latest: u64) -> Option<Instant> {
         let now = self.now().as_nanos().min(latest);
-        if now.saturating_sub(self.earliest_due()) > STALL {
-            self.stalled_until.fetch_max(now, Relaxed);
-        }
         let is_in_background = IS_BACKGROUND_THREAD.try_with(Cell::get).unwrap_or(false);
         self.turns_in_background.store(is_in_background, Relaxed);
         self.turned.fetch_max(now, Relaxed);
@@ -281,6 +278,9 @@ impl Engine {
         for (index, due) in self.due.iter().enumerate() {
             // A shard that would set the next wake is visited too: it may have been emptied.
             let next = due.load(Relaxed);
+            if now.saturating_sub(next) > STALL {
+                self.stalled_until.fetch_max(now, Relaxed);
+            }
             if next <= now || next < earliest {
                 match self.shard(index) {
                     Some(shard) => shard.wheel.fire(now, due, &self.tally, &mut scratch),
