@@ -3,6 +3,7 @@
 mod blocking_code;
 mod budgets;
 mod cancelling;
+mod cancelling_busy_blocks;
 mod deadlines;
 mod delay_queue;
 mod extremes;

@@ -1,23 +1,20 @@
 //! An end that nothing can put off.
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::Poll;
 use std::time::Duration;
 
-use conformance::{Run, on_every_executor, yield_once};
+use conformance::{Run, on_every_executor};
 use futures::channel::oneshot;
-use futures::future::{BoxFuture, join};
+use futures::future::join;
 use futures::{FutureExt, poll};
-use tickwheel::{Deadline, ElapsedKind, budget, current_deadline, idle, shield};
+use tickwheel::{ElapsedKind, budget, current_deadline, idle, shield};
 use tickwheel::{scope, scope_at, timeout, timeout_at};
 
 use super::{assert_cancelled, assert_same, forever};
 
 on_every_executor![
     a_body_that_renews_its_deadline_is_still_cancelled,
-    no_cancellation_is_lost_to_a_body_that_never_pauses,
     removing_the_deadline_does_not_put_off_a_cancellation,
     a_suspension_does_not_put_off_a_cancellation,
     the_end_of_a_suspension_does_not_put_off_a_cancellation,
@@ -53,49 +50,6 @@ async fn a_body_that_renews_its_deadline_is_still_cancelled(t: &Run) {
     t.until(350).await;
     deadline.cancel_in(t.ms(200));
     assert_cancelled(t, task.await, 550);
-}
-
-/// Renews its deadline at every poll. It returns if it is still running long after a cancellation.
-async fn renew(deadline: Deadline, started: oneshot::Sender<()>, is_cancelled: Arc<AtomicBool>) {
-    started.send(()).unwrap();
-    let mut polls_since = 0;
-    while polls_since < 1_000 {
-        deadline.reschedule_in(Duration::from_secs(60)).unwrap();
-        polls_since += u32::from(is_cancelled.load(SeqCst));
-        yield_once().await;
-    }
-}
-
-/// Cancels a thousand busy blocks, one after another, and counts those that ran on.
-async fn cancellations_lost<F>(spawn: impl Fn(BoxFuture<'static, bool>) -> F) -> u32
-where
-    F: Future<Output = bool>,
-{
-    let mut lost = 0;
-    for _ in 0..1_000 {
-        let ((started, has_started), flag) = (oneshot::channel(), Arc::<AtomicBool>::default());
-        let block = scope(None, |deadline| renew(deadline, started, flag.clone()));
-        let deadline = block.deadline();
-        let ran_on = spawn(block.map(|outcome| outcome.is_ok()).boxed());
-        has_started.await.unwrap();
-        deadline.cancel();
-        flag.store(true, SeqCst);
-        lost += u32::from(ran_on.await);
-    }
-    lost
-}
-
-async fn no_cancellation_is_lost_to_a_body_that_never_pauses(t: &Run) {
-    assert_eq!(cancellations_lost(|block| t.spawn(block)).await, 0);
-}
-
-/// The caller of `block_on` is no worker, so each cancellation races with the body.
-#[test]
-fn no_cancellation_is_lost_to_a_body_on_another_thread() {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    let runtime = builder.worker_threads(2).enable_time().build().unwrap();
-    let lost = cancellations_lost(|block| tokio::spawn(block).map(Result::unwrap));
-    assert_eq!(runtime.block_on(lost), 0);
 }
 
 async fn removing_the_deadline_does_not_put_off_a_cancellation(t: &Run) {
