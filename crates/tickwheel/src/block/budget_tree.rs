@@ -212,31 +212,38 @@ impl BudgetNode {
     }
 
     /// The earliest deadline of its blocks, on the clock of `timer`. `None` is the system clock.
-    pub fn deadline_on(&self, timer: Option<&Timer>) -> u64 {
-        let deadlines = self.blocks().map(|block| block.deadline_on(timer));
+    pub fn deadline_on(self: &Arc<Self>, timer: Option<&Timer>) -> u64 {
+        let deadlines = self.blocks().map(|(_, block)| block.deadline_on(timer));
         deadlines.fold(NEVER, u64::min)
     }
 
     /// Its own error, or that of the outermost of its blocks that is due by the clock and not held.
-    pub fn overdue_error(&self) -> Option<Elapsed> {
-        let of_a_block = || self.blocks().find_map(|block| block.overdue_error());
+    pub fn overdue_error(self: &Arc<Self>) -> Option<Elapsed> {
+        let of_a_block = || self.blocks().find_map(|(_, block)| block.overdue_error());
         // A block that has just ended has no such error, but has given one to this node.
         let own = || self.elapsed().cloned();
         own().or_else(of_a_block).or_else(own)
     }
 
+    /// Runs the watches of all its blocks, for a child whose yields may not let any timer turn.
+    pub(super) fn watch_blocks(self: &Arc<Self>) {
+        for (node, _) in self.blocks() {
+            node.watch(Occasion::Change);
+        }
+    }
+
     /// Outermost first.
-    fn blocks(&self) -> impl Iterator<Item = &dyn Source> {
+    fn blocks(self: &Arc<Self>) -> impl Iterator<Item = (&Arc<BudgetNode>, &dyn Source)> {
         // Two paths may lead to one node, and following both could take exponential time.
         let (mut next, mut to_visit, mut seen) = (Some(self), Vec::new(), HashSet::new());
         std::iter::from_fn(move || {
             loop {
                 let node = next.take().or_else(|| to_visit.pop())?;
                 match (&node.block, &node.parents) {
-                    (Some((block, _)), _) => return Some(&**block),
+                    (Some((block, _)), _) => return Some((node, &**block)),
                     (_, [Some(only), None]) => next = Some(&only.node),
-                    (_, both) if seen.insert(std::ptr::from_ref(node)) => {
-                        to_visit.extend(both.iter().flatten().rev().map(|link| &*link.node));
+                    (_, both) if seen.insert(Arc::as_ptr(node)) => {
+                        to_visit.extend(both.iter().flatten().rev().map(|link| &link.node));
                     }
                     _ => {}
                 }

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::bounds::{LONGEST_LOOK, MOST_YIELDS, NANOS_PER_MILLI};
+use super::budget_tree::BudgetNode;
 use super::holds::{Holds, Moment, Overrun};
 use super::stack::{self, Frame};
 use super::state::{BlockState, Due};
@@ -224,8 +225,15 @@ impl DueBlock<'_> {
 
 /// Whether a `run` around the caller has a parent that is due. That may be on this same thread.
 fn is_any_budget_overdue() -> bool {
-    stack::with_blocks(|blocks| {
-        let mut budgets = blocks.filter_map(|frame| frame.block()?.parent_budget());
-        budgets.any(|node| node.elapsed().is_none() && node.overdue_error().is_some())
-    })
+    let budgets: Vec<_> = stack::with_blocks(|blocks| {
+        let budgets = blocks.filter_map(|frame| frame.block()?.parent_budget());
+        let running = budgets.filter(|node| node.elapsed().is_none());
+        // One that is overdue is rare, so this seldom allocates.
+        running
+            .filter(|node| node.overdue_error().is_some())
+            .cloned()
+            .collect()
+    });
+    budgets.iter().for_each(BudgetNode::watch_blocks);
+    !budgets.is_empty()
 }

@@ -158,7 +158,7 @@ async fn a_handle_taken_after_the_end_says_how_the_block_ended(t: &Run) {
 /// The shortest wait that an overdue body can't survive. On a running clock it may survive a yield, as
 /// it may on tokio.
 async fn first_wait(t: &Run) {
-    if t.is_virtual() {
+    if t.timer().is_virtual() {
         yield_once().await
     } else {
         pending().await
