@@ -195,7 +195,9 @@ async fn a_body_that_overruns_is_ended_at_its_next_wait(t: &Run) {
         first_wait(t).await;
     });
     t.assert_instant(block.await.unwrap_err().when(), 50);
-    t.assert_now(100);
+    // node's simulated time is exact, but counts as running, so the block waits for one turn.
+    let waits_for_a_turn = t.is_virtual() && !t.timer().is_virtual();
+    t.assert_now(100 + u64::from(waits_for_a_turn));
 }
 
 async fn a_block_that_is_overdue_can_still_move_its_own_deadline(t: &Run) {
