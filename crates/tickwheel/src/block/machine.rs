@@ -118,14 +118,22 @@ impl Block {
         impl Drop for Lent<'_> {
             #[inline]
             fn drop(&mut self) {
-                if !stack::try_pop_plain() {
+                let state = self.had_state.then(|| self.block.state.get_mut());
+                if !stack::try_pop_plain(state) {
                     self.block.take_back(self.had_state);
                 }
             }
         }
 
-        let is_plain = self.stage == Stage::OnInstalledTimer && self.state.get_mut().is_none();
-        let had_state = !(is_plain && stack::try_push_plain(self.start)) && self.lend(is_poll);
+        let had_state = match self.state.get_mut() {
+            None if self.stage == Stage::OnInstalledTimer && stack::try_push_plain(self.start) => {
+                false
+            }
+            state => {
+                (state.as_deref().is_some_and(BlockState::is_plain) && stack::try_push_state(state))
+                    || self.lend(is_poll)
+            }
+        };
         let _lent = Lent {
             block: self,
             had_state,

@@ -68,7 +68,7 @@ impl Source for BlockState {
             return None;
         }
         let (now, mut locked) = (self.now(), self.locked.lock());
-        if let Some(error) = locked.budget_end.as_deref() {
+        if let Some(error) = &locked.budget_end {
             return Some(error.clone());
         }
         let due = due.filter(|_| locked.held_until(now).is_none())?;

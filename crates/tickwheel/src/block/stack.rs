@@ -3,8 +3,8 @@
 //! A block lends a [`Frame`] to the stack for the length of each poll, and takes it back afterwards,
 //! also on a panic. So nothing leaks to a sibling, and a plain timeout allocates nothing.
 //!
-//! The usual block is *plain*: it names no timer, and has no state on the heap. It writes only its
-//! deadline and origin, to a small array. Frames are made from those if anything inside looks.
+//! The usual block is *plain*: it passes no timer inward. It lends only its state, or if it has none
+//! its deadline and origin, to a small array. Frames are made from those if anything inside looks.
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -113,6 +113,8 @@ struct Stack {
     deadlines: [Cell<u64>; MOST_PLAIN],
     limits: [Cell<Limit>; MOST_PLAIN],
     locations: [Cell<Option<&'static Location<'static>>>; MOST_PLAIN],
+    /// Where one of these is `Some`, the three fields above mean nothing.
+    states: ManuallyDrop<[Cell<Option<Arc<BlockState>>>; MOST_PLAIN]>,
     /// How many there are, or [`UNDER_SHIELD`].
     plain_count: Cell<usize>,
     frames: ManuallyDrop<RefCell<Vec<Frame>>>,
@@ -133,6 +135,7 @@ per_thread!(static STACK: Stack = Stack {
     deadlines: [const { Cell::new(NEVER) }; MOST_PLAIN],
     limits: [const { Cell::new(Limit::NONE) }; MOST_PLAIN],
     locations: [const { Cell::new(None) }; MOST_PLAIN],
+    states: ManuallyDrop::new([const { Cell::new(None) }; MOST_PLAIN]),
     plain_count: Cell::new(0),
     frames: ManuallyDrop::new(RefCell::new(Vec::new())),
     timer_count: Cell::new(0),
@@ -204,16 +207,22 @@ impl Stack {
     #[inline(never)]
     fn make_frames(&self) {
         for index in 0..self.plain_count.get() {
-            let (when, limit) = (self.deadlines[index].get(), self.limits[index].get());
-            let location = self.locations[index]
-                .get()
-                .expect("it was set with the count");
-            let start = Start {
-                when,
-                origin: Origin { location, limit },
-            };
-            self.push(|| Frame::new(Role::Block(start), None, None));
+            let state = self.states[index].take();
+            let start = state
+                .as_ref()
+                .map_or_else(|| self.start(index), |it| it.start);
+            self.push(|| Frame::new(Role::Block(start), None, state));
         }
+    }
+
+    fn start(&self, index: usize) -> Start {
+        let location = self.locations[index].get();
+        let origin = Origin {
+            location: location.expect("it was set with the count"),
+            limit: self.limits[index].get(),
+        };
+        let when = self.deadlines[index].get();
+        Start { when, origin }
     }
 }
 
@@ -263,7 +272,7 @@ pub(super) fn push_block(
     with_stack(|stack| stack.framed().push(frame));
 }
 
-/// [`push_block`] for a plain one, if there is room.
+/// [`push_block`] for a plain one with no state, if there is room.
 #[inline]
 pub(super) fn try_push_plain(start: Start) -> bool {
     with_stack(|stack| {
@@ -279,16 +288,34 @@ pub(super) fn try_push_plain(start: Start) -> bool {
     })
 }
 
-/// [`pop`] for a plain block, unless a frame has been made for it.
+/// The same for one that has a `state`, which is taken if there is room.
 #[inline]
-pub(super) fn try_pop_plain() -> bool {
+pub(super) fn try_push_state(state: &mut Option<Arc<BlockState>>) -> bool {
+    with_stack(|stack| {
+        let count = stack.plain_count.get();
+        let Some(slot) = stack.states.get(count) else {
+            return false;
+        };
+        *state = slot.replace(state.take());
+        stack.plain_count.set(count + 1);
+        true
+    })
+}
+
+/// [`pop`] for a plain block, unless a frame has been made for it. `state` is given for one that lent
+/// its state, and gets that back.
+#[inline]
+pub(super) fn try_pop_plain(state: Option<&mut Option<Arc<BlockState>>>) -> bool {
     with_stack(|stack| {
         let top = stack.plain_count.get().wrapping_sub(1);
-        let is_plain = top < MOST_PLAIN;
-        if is_plain {
-            stack.plain_count.set(top);
+        let Some(slot) = stack.states.get(top) else {
+            return false;
+        };
+        if let Some(state) = state {
+            *state = slot.replace(state.take());
         }
-        is_plain
+        stack.plain_count.set(top);
+        true
     })
 }
 
@@ -334,23 +361,39 @@ pub(crate) fn behind_barrier<R>(holder: Option<Arc<Holder>>, f: impl FnOnce() ->
     within(holder.map_or(Role::Barrier, Role::Shield), &mut None, f)
 }
 
-/// Calls `f` with the blocks that can be seen from the top of the stack, innermost first.
+/// The blocks that can be seen from the top of these frames, innermost first.
+pub(super) struct VisibleBlocks<'a>(&'a [Frame]);
+
+impl<'a> Iterator for VisibleBlocks<'a> {
+    type Item = &'a Frame;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a Frame> {
+        loop {
+            let (frame, below) = std::mem::take(&mut self.0).split_last()?;
+            if let Role::Barrier | Role::Shield(_) = frame.role {
+                return None;
+            }
+            if !frame
+                .block()
+                .is_some_and(|it| matches!(it.kind, Kind::Grace(_)))
+            {
+                self.0 = below;
+            }
+            let state = frame.state.get();
+            let is_hidden = state.is_some_and(|it| it.is_in_outer_grace.load(Relaxed));
+            if matches!(frame.role, Role::Block(_)) && !is_hidden {
+                return Some(frame);
+            }
+        }
+    }
+}
+
+/// Calls `f` with the blocks that can be seen from the top of the stack.
 ///
 /// `f` must not wake, clone or drop a waker, whose code might use the stack.
-pub(super) fn with_blocks<R>(f: impl FnOnce(&mut dyn Iterator<Item = &Frame>) -> R) -> R {
-    with_stack(|stack| {
-        let (frames, mut is_hidden) = (stack.framed().frames.borrow(), false);
-        let visible = frames.iter().rev().take_while(|frame| {
-            let is_grace = frame
-                .block()
-                .is_some_and(|it| matches!(it.kind, Kind::Grace(_)));
-            let is_barrier = matches!(frame.role, Role::Barrier | Role::Shield(_));
-            !std::mem::replace(&mut is_hidden, is_grace) && !is_barrier
-        });
-        let is_in_outer_grace = |state: &Arc<BlockState>| state.is_in_outer_grace.load(Relaxed);
-        let blocks = visible.filter(|frame| matches!(frame.role, Role::Block(_)));
-        f(&mut blocks.filter(|frame| !frame.state.get().is_some_and(is_in_outer_grace)))
-    })
+pub(super) fn with_blocks<R>(f: impl FnOnce(&mut VisibleBlocks<'_>) -> R) -> R {
+    with_stack(|stack| f(&mut VisibleBlocks(&stack.framed().frames.borrow())))
 }
 
 /// The grace that the caller is in, if any. It is the last block that can be seen.
@@ -457,9 +500,22 @@ pub(crate) fn timer() -> Timer {
 /// Whether this thread is in the middle of polling that block.
 #[inline]
 pub(crate) fn is_inside(block: &Arc<BlockState>) -> bool {
+    let is_it = |state: &Arc<BlockState>| Arc::ptr_eq(state, block);
+    let is_in_slot = |slot: &Cell<Option<_>>| {
+        let state = slot.take();
+        let is_here = state.as_ref().is_some_and(is_it);
+        slot.set(state);
+        is_here
+    };
     with_stack(|stack| {
-        let frames = stack.frames.borrow();
-        let mut states = frames.iter().rev().filter_map(|frame| frame.state.get());
-        states.any(|state| Arc::ptr_eq(state, block))
+        let frames = || stack.frames.borrow();
+        let in_a_frame = || {
+            frames()
+                .iter()
+                .rev()
+                .filter_map(|it| it.state.get())
+                .any(is_it)
+        };
+        stack.states.iter().any(is_in_slot) || in_a_frame()
     })
 }

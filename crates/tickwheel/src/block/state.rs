@@ -106,7 +106,7 @@ pub(super) struct Locked {
     cancellation: Option<Box<Elapsed>>,
     pub budget: Option<Arc<BudgetNode>>,
     /// The error of the block's budgets, once they have ended for good.
-    pub budget_end: Option<Box<Elapsed>>,
+    pub budget_end: Option<Elapsed>,
     pub suspensions: Option<Box<Suspensions>>,
 }
 
@@ -211,6 +211,12 @@ impl BlockState {
         }
     }
 
+    /// Whether it can go on the stack without a frame.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        !self.passes_timer && !self.is_in_outer_grace.load(Relaxed)
+    }
+
     /// Its grace if it has started one, and otherwise itself.
     #[inline]
     pub(super) fn or_grace(self: &Arc<Self>) -> &Arc<BlockState> {
@@ -297,7 +303,7 @@ impl BlockState {
         locked.cancellation = Some(earlier.unwrap_or_else(|| error.into()));
         // This is decided under the lock, so that the block and its budgets get the same error.
         if at == AT_ONCE && !is_final && locked.held_until(now).is_none() {
-            locked.budget_end = locked.cancellation.clone();
+            locked.budget_end = locked.cancellation.as_deref().cloned();
         }
         BlockState::announce_end(locked);
         self.moved(true);
@@ -305,7 +311,7 @@ impl BlockState {
 
     /// Releases the lock, and ends the block's budgets if their error has been decided.
     fn announce_end(locked: impl Deref<Target = Locked>) {
-        let end = locked.budget.as_ref().zip(locked.budget_end.as_deref());
+        let end = locked.budget.as_ref().zip(locked.budget_end.as_ref());
         let end = end.map(|(node, error)| (node.clone(), error.clone()));
         drop(locked);
         if let Some((node, error)) = end {
@@ -340,8 +346,7 @@ impl BlockState {
     #[inline]
     pub(super) fn apply_touch(&self) {
         if let Some(window) = self.window().filter(|window| window.is_touched()) {
-            window.restart(self.timer());
-            window.set_touched(false);
+            window.apply_touch(self.timer());
         }
     }
 
@@ -405,7 +410,7 @@ impl BlockState {
             self.stop();
         }
         let error = self.error(due, locked);
-        locked.budget_end.get_or_insert(error.clone().into());
+        locked.budget_end.get_or_insert(error.clone());
         Some(error)
     }
 
@@ -437,7 +442,7 @@ impl BlockState {
         let mut locked = self.locked.lock();
         let has_budget = locked.budget.is_some();
         if has_handles || has_budget {
-            locked.budget_end.get_or_insert_with(|| error().into());
+            locked.budget_end.get_or_insert_with(error);
         }
         BlockState::announce_end(locked);
         if has_budget {

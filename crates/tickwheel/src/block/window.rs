@@ -9,6 +9,8 @@ use crate::time::{Instant, Limit, NEVER};
 pub(crate) struct Window {
     /// The tick at which it last started. It only rises, so of two racing touches the later counts.
     started: AtomicU64,
+    /// The same for touches by the block's own body. They race with nothing, so a plain store will do.
+    started_by_body: AtomicU64,
     limit: AtomicU64,
     /// True if it is to start again when the block next waits or passes a checkpoint. Only the block's poll writes it.
     is_touched: AtomicBool,
@@ -18,6 +20,7 @@ impl Window {
     pub fn start(timer: &Timer, limit: Limit) -> Window {
         Window {
             started: AtomicU64::new(timer.now().as_nanos()),
+            started_by_body: AtomicU64::new(0),
             limit: AtomicU64::new(limit.nanos),
             is_touched: AtomicBool::new(false),
         }
@@ -38,8 +41,10 @@ impl Window {
     #[inline]
     fn end(&self) -> u64 {
         // The limit is read first, so that a new one is never added to an older start.
-        self.limit()
-            .end(|| Instant::from_nanos(self.started.load(Acquire)))
+        self.limit().end(|| {
+            let by_body = self.started_by_body.load(Acquire);
+            Instant::from_nanos(by_body.max(self.started.load(Acquire)))
+        })
     }
 
     /// [`end`](Self::end), read so that whoever changes it next sees what the caller has written.
@@ -68,8 +73,16 @@ impl Window {
         self.is_touched.load(Acquire)
     }
 
+    /// For a touch by the block's own body. [`apply_touch`](Self::apply_touch) must follow before the block waits.
     #[inline]
-    pub fn set_touched(&self, is_touched: bool) {
-        self.is_touched.store(is_touched, Release);
+    pub fn note_touch(&self) {
+        self.is_touched.store(true, Release);
+    }
+
+    /// Starts it again now, in place of the touch that was noted.
+    #[inline]
+    pub(super) fn apply_touch(&self, timer: &Timer) {
+        self.started_by_body.store(timer.now().as_nanos(), Release);
+        self.is_touched.store(false, Release);
     }
 }

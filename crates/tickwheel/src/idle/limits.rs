@@ -265,7 +265,7 @@ impl Activity {
             return;
         };
         if stack::is_inside(block) {
-            window.set_touched(true);
+            window.note_touch();
         } else {
             window.restart(block.timer());
         }
