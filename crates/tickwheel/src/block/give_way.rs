@@ -61,14 +61,10 @@ struct DueBlock<'a> {
 impl GiveWay {
     /// For a block that is about to end: an outer one that is due too should be the one to report.
     ///
-    /// `proven` is how far the caller's gate has shown time to have passed. An outer deadline after that
-    /// must pass its own gate.
+    /// `proven` is how far the caller's gate has shown time to have passed. For an outer deadline after
+    /// that, see [`unproven_deadline`].
     pub(super) fn poll_before_end(&mut self, proven: Moment<'_>, waker: &Waker) -> Poll<()> {
-        let must_stop = |block: &DueBlock<'_>| {
-            let timer = block.frame.share().timer();
-            let when = Timer::translate(block.due.when, Some(timer), Some(proven.timer));
-            !block.is_held && (when <= proven.tick || timer.engine().is_exact())
-        };
+        let must_stop = |block: &DueBlock<'_>| !block.is_held && block.unproven(proven).is_none();
         // One that is held can't end, but its holder may be about to be released: so one yield.
         let mut is_any_held = false;
         let step = self.step(waker, must_stop, |holds, _| {
@@ -221,6 +217,23 @@ impl DueBlock<'_> {
             has_waker: holds.is_some_and(|holds| holds.is_parked(waker)),
         })
     }
+
+    /// Its deadline on the timer of `proven`, if that is too late for `proven` to let it expire.
+    fn unproven(&self, proven: Moment<'_>) -> Option<u64> {
+        let timer = self.frame.share().timer();
+        let when = Timer::translate(self.due.when, Some(timer), Some(proven.timer));
+        (when > proven.tick && !timer.engine().is_exact()).then_some(when)
+    }
+}
+
+/// The latest deadline of an enclosing block that is due by the clock, but came after `proven`. That
+/// block should report, and may not yet, so the caller takes this deadline through its own gate first.
+pub(super) fn unproven_deadline(proven: Moment<'_>, waker: &Waker) -> Option<u64> {
+    stack::with_blocks(|blocks| {
+        let due = blocks.filter_map(|frame| DueBlock::find(frame, waker));
+        let unheld = due.filter(|block| !block.is_held);
+        unheld.filter_map(|block| block.unproven(proven)).max()
+    })
 }
 
 /// Whether a `run` around the caller has a parent that is due. That may be on this same thread.

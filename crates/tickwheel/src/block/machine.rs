@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
 use super::state::{BlockState, Kind, Start};
-use super::{shared_poll, stack};
+use super::{give_way, shared_poll, stack};
 use crate::driver::forced_yield::is_noop;
 use crate::driver::{self, Registration, Timer, last_timeout};
 use crate::sync::Relaxed;
@@ -260,11 +260,13 @@ impl Block {
         if self.gate.should_yield(question, body, false) {
             return Poll::Pending;
         }
-        ready!(
-            self.gate
-                .begin_to_end()
-                .poll_before_end(question.proven(), waker)
-        );
+        let proven = question.proven();
+        if give_way::unproven_deadline(proven, waker).is_some() {
+            // Only a state has room to note that deadline.
+            self.share();
+            return self.poll_gate(body, waker);
+        }
+        ready!(self.gate.begin_to_end().poll_before_end(proven, waker));
         ready!(self.gate.poll_report(timer, waker));
         self.stage = Stage::Ended(RescheduleError::Expired);
         self.registration.cancel(timer);

@@ -9,7 +9,7 @@ use std::task::{Poll, Waker, ready};
 use super::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
 use super::holds::{Moment, Verdict};
 use super::state::{AT_ONCE, BlockState, Cause, Due, Kind, Locked};
-use super::{grace, stack};
+use super::{give_way, grace, stack};
 use crate::driver::wake_all;
 use crate::sync::Relaxed;
 use crate::time::{Elapsed, ElapsedKind, Limit, NEVER};
@@ -74,6 +74,9 @@ fn poll_slowly(
         let due = state.next_due();
         let question = question(state, due, waker);
         let has_moved = state.gated.swap(due.when, Relaxed) != due.when;
+        if has_moved {
+            state.outer_deadline.store(0, Relaxed);
+        }
         if has_moved && body == BodyPoll::Skipped {
             return start_over(gate, body, waker);
         } else if has_moved && question.proof != Proof::Clock {
@@ -140,6 +143,8 @@ fn poll_due(
         };
         state.registration.wait(timer, unless_moved, waker);
     };
+    let when = due.when.max(state.outer_deadline.load(Relaxed));
+    let question = Question { when, ..question };
     if let Err(WakeAt(tick)) = gate.poll_passed(question) {
         arm(tick);
         return Poll::Pending;
@@ -185,6 +190,17 @@ fn verdict(state: &BlockState, due: Due, waker: &Waker) -> Verdict {
     verdict
 }
 
+/// Whether the gate must start again, for an outer block that is due. That happens only once, so an outer
+/// deadline that keeps moving can't hold this block.
+fn take_on_outer_deadline(state: &BlockState, question: Question<'_>) -> bool {
+    if state.outer_deadline.load(Relaxed) != 0 {
+        return false;
+    }
+    let outer = give_way::unproven_deadline(question.proven(), question.waker);
+    state.outer_deadline.store(outer.unwrap_or(0), Relaxed);
+    outer.is_some()
+}
+
 /// `None` if what was due has been moved meanwhile.
 #[cold]
 fn end_or_start_grace(
@@ -197,9 +213,13 @@ fn end_or_start_grace(
     if let Some(grace) = own_grace {
         grace::release_holds(grace);
     }
-    let (needs_grace, give_way) = (grace::is_needed(block), gate.begin_to_end());
     // A call must hear of the end, whatever is due around it.
-    let is_giving_way = !matches!(block.kind, Kind::Call(_))
+    let may_give_way = !matches!(block.kind, Kind::Call(_));
+    if may_give_way && take_on_outer_deadline(block.or_grace(), question) {
+        return Some(start_over(gate, BodyPoll::Skipped, waker));
+    }
+    let (needs_grace, give_way) = (grace::is_needed(block), gate.begin_to_end());
+    let is_giving_way = may_give_way
         && (give_way
             .poll_before_end(question.proven(), waker)
             .is_pending()

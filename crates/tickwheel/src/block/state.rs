@@ -64,6 +64,8 @@ pub(crate) struct BlockState {
     /// The deadline at the last check for an expiry. If it changes, the check starts again. Only the
     /// block's poll uses it.
     pub(super) gated: plain::AtomicU64,
+    /// An outer block's deadline that the gate waits for too, or zero. Only the block's poll uses it.
+    pub(super) outer_deadline: plain::AtomicU64,
     /// Which list of an enclosing shield's limits has this block, so that it is added only once. Only the
     /// block's poll uses it.
     pub(super) limit_list: plain::AtomicU64,
@@ -168,6 +170,7 @@ impl BlockState {
             grace: sync::OnceLock::new(),
             is_in_outer_grace: false.into(),
             gated: start.when.into(),
+            outer_deadline: 0.into(),
             limit_list: 0.into(),
             goes_by_clock: false.into(),
             any_parked: AtomicBool::new(false),

@@ -69,8 +69,9 @@ async fn the_outermost_of_three_reports_even_if_the_innermost_was_due_first(t: &
         pending::<()>().await
     };
     let inner = timeout_at(t.at(20), timeout_at(t.at(10), overrun));
-    let outcome = timeout_at(t.at(30), inner).await;
-    assert_eq!(outcome.unwrap_err().when(), t.at(30));
+    // Where another thread turns the timer, this makes it do so between the inner and outer deadlines.
+    let (_, outcome) = join(t.until(21), timeout_at(t.at(40), inner)).await;
+    assert_eq!(outcome.unwrap_err().when(), t.at(40));
 }
 
 async fn a_shorter_outer_block_does_not_expire_the_inner(t: &Run) {
