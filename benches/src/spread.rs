@@ -7,7 +7,7 @@ use crate::plot::rounded;
 /// The median and the extremes of some samples.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
-    /// The middle sample; of an even number, the larger of the two in the middle.
+    /// The middle sample; of an even number, the mean of the two in the middle.
     pub median: f64,
     /// The least.
     pub least: f64,
@@ -23,7 +23,7 @@ impl Spread {
         let mut samples = Vec::from_iter(samples);
         samples.sort_by(f64::total_cmp);
         Spread {
-            median: samples[samples.len() / 2],
+            median: f64::midpoint(samples[(samples.len() - 1) / 2], samples[samples.len() / 2]),
             least: samples[0],
             most: samples[samples.len() - 1],
         }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Buf;
-use tickwheel::Direction::{Read, Write};
+use tickwheel::Direction::Read;
 use tickwheel::{Idle, Watchdog};
 
 /// Gives [`Idle`] a method for HTTP bodies.
@@ -22,14 +22,11 @@ pub trait IdleBodyExt: sealed::Sealed {
 
 impl IdleBodyExt for Idle {
     fn body<B>(&self, inner: B) -> IdleBody<B> {
-        assert!(
-            !self.has_window_only_for(Write),
-            "a body is only read, so a `writes_only()` window would never act on it: \
-             put that window on the socket, or leave out `writes_only()`"
-        );
+        let refusal = "a body is only read, so a `writes_only()` window would never act on it: \
+                       put that window on the socket, or leave out `writes_only()`";
         IdleBody {
             inner,
-            watchdog: self.watchdog(),
+            watchdog: self.one_way_watchdog(Read, refusal),
             ended: false,
         }
     }

@@ -3,7 +3,8 @@
 //! A reading is the wall clock plus an offset, so a step forward brings deadlines nearer by itself.
 //! The first reading after a step back raises the offset by as much, which makes the instant of every
 //! armed deadline too early. A sleep corrects itself when its old instant comes. Other tasks can see a
-//! block's deadline, so the clock stands still until [`Calendar::check`] has corrected every block.
+//! block's deadline, so until [`Calendar::check`] has corrected every block the clock keeps its old
+//! offset, and stands still wherever that would take it back.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -29,9 +30,17 @@ struct State {
     latest: i128,
     /// What is added to such a time to make an instant. It only grows.
     offset: i128,
-    /// Where the clock stands, while blocks have yet to be corrected for a step back.
-    held_at: Option<Instant>,
+    /// `Some` while blocks have yet to be corrected for a step back.
+    stale: Option<Stale>,
     blocks: Slab<(SystemTime, Deadline)>,
+}
+
+#[derive(Clone, Copy)]
+struct Stale {
+    /// The offset that the blocks' deadlines were made with.
+    offset: i128,
+    /// The last reading before the step.
+    floor: Instant,
 }
 
 impl Calendar {
@@ -40,7 +49,7 @@ impl Calendar {
         let state = Mutex::new(State {
             latest,
             offset: i128::from(machine.monotonic().now().as_nanos()) - latest,
-            held_at: None,
+            stale: None,
             blocks: Slab::new(),
         });
         Calendar(Arc::new(Shared { machine, state }))
@@ -69,7 +78,10 @@ impl Calendar {
         let mut state = self.0.state.lock();
         let wall = nanos_since_1970(self.0.machine.wall());
         if wall < state.latest {
-            state.held_at = Some(state.now());
+            state.stale = Some(Stale {
+                offset: state.stale.map_or(state.offset, |stale| stale.offset),
+                floor: state.now(),
+            });
             state.offset += state.latest - wall;
         }
         state.latest = wall;
@@ -79,7 +91,10 @@ impl Calendar {
 
 impl State {
     fn now(&self) -> Instant {
-        self.held_at.unwrap_or(instant(self.latest, self.offset))
+        match self.stale {
+            Some(stale) => stale.floor.max(instant(self.latest, stale.offset)),
+            None => instant(self.latest, self.offset),
+        }
     }
 }
 
@@ -98,7 +113,7 @@ impl WatchedClock for Calendar {
     /// part of a reading, which tickwheel may make under its locks.
     fn check(&self) {
         let mut state = self.read();
-        let mut is_stale = state.held_at.is_some();
+        let mut is_stale = state.stale.is_some();
         while is_stale {
             let offset = state.offset;
             let blocks = Vec::from_iter(state.blocks.iter().map(|(_, block)| block.clone()));
@@ -110,7 +125,7 @@ impl WatchedClock for Calendar {
             // Another thread may have seen a second step meanwhile.
             is_stale = state.offset != offset;
         }
-        state.held_at = None;
+        state.stale = None;
     }
 }
 

@@ -55,7 +55,7 @@ impl Deadline {
     /// [`reschedule`](Self::reschedule) to `limit` from now.
     #[inline]
     pub fn reschedule_in(&self, limit: impl Into<Option<Duration>>) -> Result<(), RescheduleError> {
-        self.set(Limit::new(limit).end(|| self.0.timer().now()))
+        self.set(self.0.deadline_after(Limit::new(limit)))
     }
 
     /// Ends the block when its body next waits, with an error of kind

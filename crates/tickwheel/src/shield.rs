@@ -16,9 +16,10 @@ use crate::block::stack;
 ///   `shield(timeout(limit, ..))` holds for that long at most, even if nothing polls it any more,
 ///   plus any grace or shield inside it.
 /// - It starts though a block is due, so what was received at the deadline can still be stored. But
-///   once a shield has held a block past its deadline no other starts, so a loop can't defeat it. A
-///   loop that awaits [`checkpoint`](crate::checkpoint) before each receive loses nothing: a
-///   checkpoint stops wherever the shield after it would not start, and otherwise lets it start.
+///   once a shield has held a block past its deadline no other starts, so a loop can't defeat it.
+/// - A loop that awaits [`checkpoint`](crate::checkpoint) before each receive loses nothing, as the
+///   checkpoint stops wherever the shield after it would not start. Give each such loop its own block:
+///   while one waits to receive, another's shield could hold the block, and its own would be refused.
 /// - It holds off deadlines and cancellations only. A `select!` or an aborted task still drops it.
 ///
 /// ```

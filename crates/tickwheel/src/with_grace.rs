@@ -18,6 +18,8 @@ use crate::timeout::Timeout;
 ///   the error of its original deadline.
 /// - The grace starts once no [`shield`](crate::shield) holds the block. The block's budgets end then,
 ///   so its children clean up meanwhile. The block enforces the bound, even if nothing polls this call.
+/// - A cancellation ends the block's children first. If `work` awaits one, it may be ready with that
+///   child's error, and the block then gives the grace all the same.
 /// - During it [`current_deadline`](crate::current_deadline) is its end, and inner blocks and shields
 ///   work. The blocks around the call wait for it.
 /// - Every call that was waiting hears of the end, and the longest grace applies. Of nested calls the
@@ -92,8 +94,10 @@ impl<F: Future> Future for WithGrace<F> {
             Call(block.share())
         });
         let outcome = this.work.poll(cx);
-        if outcome.is_pending() {
-            grace::list(&call.0);
+        match outcome {
+            Poll::Pending => grace::list(&call.0),
+            Poll::Ready(Ok(_)) => grace::keep_claim_if_ending(&call.0),
+            Poll::Ready(Err(_)) => {}
         }
         let outcome = ready!(outcome);
         *this.call = None;

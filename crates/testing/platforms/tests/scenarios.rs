@@ -6,57 +6,67 @@ extern crate conformance as smol;
 #[path = "../../conformance/tests/scenarios"]
 mod scenarios {
     mod budgets;
-    mod cancelling;
+    pub mod cancelling;
     mod deadlines;
     mod delay_queue;
     mod extremes;
     mod fairness;
-    mod idle_scope;
-    mod idle_stream;
     mod interval;
     mod nesting;
     mod scale;
-    mod shield;
+    mod shields;
     mod sleeps;
     mod suspend;
 }
 
-#[path = "../../conformance/tests/scenarios/io"]
-mod io {
-    use std::fmt::Debug;
+use scenarios::cancelling;
 
-    use conformance::Run;
-    use tickwheel::{Elapsed, ElapsedKind};
+#[path = "../../conformance/tests/scenarios/idle"]
+mod idle {
+    mod scope;
+    mod stream;
 
-    mod pipe;
+    mod io {
+        use std::fmt::Debug;
 
-    #[track_caller]
-    fn assert_timed_out<T: Debug>(t: &Run, got: std::io::Result<T>, kind: ElapsedKind, ms: u64) {
-        let got = got.map_err(|error| error.downcast::<Elapsed>().unwrap());
-        assert_eq!(t.assert_expired(got, ms).kind(), kind);
-    }
+        use conformance::Run;
+        use tickwheel::{Elapsed, ElapsedKind};
 
-    #[path = "."]
-    mod futures_traits {
-        use futures::io::*;
-        use tickwheel::{Idle, IdleIo};
+        mod pipe;
 
-        fn wrap<T>(limits: Idle, io: T) -> IdleIo<T> {
-            limits.io(io)
+        #[track_caller]
+        fn assert_timed_out<T: Debug>(
+            t: &Run,
+            got: std::io::Result<T>,
+            kind: ElapsedKind,
+            ms: u64,
+        ) {
+            let got = got.map_err(|error| error.downcast::<Elapsed>().unwrap());
+            assert_eq!(t.assert_expired(got, ms).kind(), kind);
         }
 
-        fn split<T: AsyncRead + AsyncWrite>(io: T) -> (ReadHalf<T>, WriteHalf<T>) {
-            io.split()
-        }
+        #[path = "."]
+        mod futures_traits {
+            use futures::io::*;
+            use tickwheel::{Idle, IdleIo};
 
-        fn close<T: AsyncWrite + Unpin>(io: &mut T) -> Close<'_, T> {
-            io.close()
-        }
+            fn wrap<T>(limits: Idle, io: T) -> IdleIo<T> {
+                limits.io(io)
+            }
 
-        mod directions;
-        mod rate;
-        mod repeats;
-        mod vectored_reads;
-        mod wrappers;
+            fn split<T: AsyncRead + AsyncWrite>(io: T) -> (ReadHalf<T>, WriteHalf<T>) {
+                io.split()
+            }
+
+            fn close<T: AsyncWrite + Unpin>(io: &mut T) -> Close<'_, T> {
+                io.close()
+            }
+
+            mod directions;
+            mod rate;
+            mod repeats;
+            mod vectored_reads;
+            mod wrappers;
+        }
     }
 }

@@ -131,3 +131,22 @@ fn a_step_back_between_the_wake_and_the_poll_is_respected() {
         assert_eq!(now(), noon() + SECOND);
     });
 }
+
+/// Nothing is armed, so no watcher runs, and nothing polls the block anew.
+#[test]
+fn a_body_that_never_waits_sees_its_deadline_come_after_a_step_back() {
+    Bench::run(async |t| {
+        let mut minutes = 0;
+        let block = timeout_at(noon() + 10 * MINUTE, async {
+            t.machine.set(noon() - 5 * MINUTE);
+            while minutes < 60 {
+                assert_eq!(budget().check().is_err(), minutes >= 15);
+                tickwheel::checkpoint().await;
+                t.machine.suspend(MINUTE);
+                minutes += 1;
+            }
+        });
+        assert!(block.await.is_err());
+        assert_eq!(minutes, 15);
+    });
+}

@@ -98,14 +98,21 @@ pub(crate) struct Question<'a> {
 impl<'a> Question<'a> {
     /// How far time is known to have passed, once the gate has let this deadline through.
     pub(super) fn proven(self) -> Moment<'a> {
-        let Question { timer, when, .. } = self;
-        let tick = if self.goes_by_clock() {
+        let (timer, engine) = (self.timer, self.timer.engine());
+        let looked_at_io = if is_noop(self.waker) || engine.is_exact() {
             NEVER
-        } else if timer.engine().turns_in_background() {
-            last_look_began(self, true).max(when)
+        } else if engine.turns_in_background() {
+            last_look_began(self, true)
         } else {
-            timer.engine().turned().max(when)
+            engine.turned()
         };
+        // A deadline that went by the clock says nothing of anyone's I/O.
+        let own = if self.proof == Proof::Clock {
+            0
+        } else {
+            self.when
+        };
+        let tick = looked_at_io.max(own);
         Moment { timer, tick }
     }
 

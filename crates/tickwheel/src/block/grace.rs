@@ -13,7 +13,7 @@ use std::sync::{Arc, Weak};
 
 use super::hold_set::HoldSet;
 use super::holds::Overrun;
-use super::stack;
+use super::stack::{self, Frame};
 use super::state::{AT_ONCE, BlockState, Cause, Due, Kind, Start};
 use crate::driver::Timer;
 use crate::sync::Relaxed;
@@ -62,6 +62,30 @@ pub(crate) fn unlist(call: &BlockState) -> Vec<Arc<BlockState>> {
     places.into_iter().flatten().filter_map(leave).collect()
 }
 
+/// For a call whose work is ready. If a block around it is ending and has already ended its children,
+/// the work may be ready only because one of them failed. The caller then has to clean up as if the call
+/// had failed, so the blocks that list it still owe it its grace.
+pub(crate) fn keep_claim_if_ending(call: &BlockState) {
+    let has_ended_children = |block: &Arc<BlockState>| {
+        let locked = block.locked.lock();
+        let node = block.parent_budget().or(locked.budget.as_ref());
+        let has_ended = node.is_some_and(|node| node.elapsed().is_some());
+        let has_ended = has_ended || locked.has_orphaned_children;
+        drop(locked);
+        has_ended && block.due_by_clock().is_some()
+    };
+    let has_waited = call.locked.lock().calls.is_some();
+    let is_ending = || stack::with_blocks(|it| it.filter_map(Frame::block).any(has_ended_children));
+    if has_waited && is_ending() {
+        let grace = time_for(call);
+        for block in unlist(call) {
+            let mut locked = block.locked.lock();
+            let owed = &mut locked.calls().owed;
+            *owed = (*owed).max(Some(grace));
+        }
+    }
+}
+
 fn waiting_calls(block: &BlockState) -> Vec<Arc<BlockState>> {
     let locked = block.locked.lock();
     let waiting = locked.calls.iter().flat_map(|calls| &calls.waiting);
@@ -70,11 +94,18 @@ fn waiting_calls(block: &BlockState) -> Vec<Arc<BlockState>> {
 
 /// The longest time that a chain of nested calls in `block` asks for.
 fn time_needed(block: &BlockState) -> Limit {
-    let of_chain = |call: &Arc<BlockState>| match call.kind {
-        Kind::Call(grace) => grace.nanos.saturating_add(time_needed(call).nanos),
-        _ => 0,
+    let owed = block.locked.lock().calls.as_ref().and_then(|it| it.owed);
+    let calls = waiting_calls(block);
+    let times = calls.iter().map(|call| time_for(call)).chain(owed);
+    times.max().unwrap_or(Limit { nanos: 0 })
+}
+
+/// The time that `call` asks for, after that of the calls inside it.
+fn time_for(call: &BlockState) -> Limit {
+    let Kind::Call(grace) = call.kind else {
+        unreachable!("only a call is listed");
     };
-    let nanos = waiting_calls(block).iter().map(of_chain).max().unwrap_or(0);
+    let nanos = grace.nanos.saturating_add(time_needed(call).nanos);
     Limit { nanos }
 }
 
@@ -124,7 +155,7 @@ pub(super) fn is_needed(block: &BlockState) -> bool {
         .calls
         .as_ref()
         .filter(|_| block.grace.get().is_none());
-    calls.is_some_and(|calls| !calls.waiting.is_empty())
+    calls.is_some_and(|calls| !calls.waiting.is_empty() || calls.owed.is_some())
 }
 
 /// Stops `block` and starts its grace. Returns false if `due` has been moved meanwhile.

@@ -19,7 +19,7 @@ use crate::sync::Relaxed;
 use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError};
 
 pub(crate) struct Block {
-    /// Its deadline holds until the block has a `state`.
+    /// Its deadline is used only until the block has a `state`.
     start: Start,
     /// `None` on the system clock until the body waits, so a body that is ready needs no timer.
     timer: Option<Timer>,
@@ -171,7 +171,9 @@ impl Block {
             if frame.timer.is_some() {
                 self.timer = frame.timer.take();
             }
-            if frame.is_given_way_to.get() {
+            // One that waits for an outer deadline has passed its own gate before.
+            let waits_for_outer = |it: &Arc<BlockState>| it.outer_deadline.load(Relaxed) != 0;
+            if frame.is_given_way_to.get() && !frame.block().is_some_and(waits_for_outer) {
                 self.gate.open();
             }
             state = frame.state.take();

@@ -57,7 +57,10 @@ impl Source for BlockState {
         } else if end > now {
             return end;
         }
-        let held_until = self.locked.lock().held_until(Moment { timer, tick: now });
+        let held_until = self
+            .locked
+            .lock()
+            .budgets_held_until(Moment { timer, tick: now });
         held_until.unwrap_or(end)
     }
 
@@ -71,7 +74,7 @@ impl Source for BlockState {
         if let Some(error) = &locked.budget_end {
             return Some(error.clone());
         }
-        let due = due.filter(|_| locked.held_until(now).is_none())?;
+        let due = due.filter(|_| locked.budgets_held_until(now).is_none())?;
         Some(self.error(due, &locked))
     }
 
@@ -82,6 +85,7 @@ impl Source for BlockState {
         let forgotten = locked
             .budget
             .take_if(|it| is_due && std::ptr::eq(&**it, node));
+        locked.has_orphaned_children |= forgotten.is_some();
         drop(locked);
         drop(forgotten);
         is_due

@@ -9,12 +9,10 @@
 use std::sync::OnceLock;
 use std::task::Waker;
 
+use super::bounds::MOST_OVERDUE;
 use crate::driver::{Registration, Timer, background};
 use crate::sync::{AtomicU64, Mutex, Relaxed};
 use crate::time::NEVER;
-
-/// How many nanoseconds a block may be due and unpolled before its budgets end without it.
-const MOST_OVERDUE: u64 = 100_000_000;
 
 pub(super) struct OverdueWatch {
     /// The end that has been found past, and the tick since which it counts as overdue.
@@ -79,7 +77,7 @@ impl OverdueWatch {
         }
     }
 
-    /// A look must follow.
+    /// The caller must then call [`look`](Self::look) and [`arm`](Self::arm).
     pub fn add_backup(&self) {
         self.backup
             .get_or_init(|| (AtomicU64::new(NEVER), Registration::new()));

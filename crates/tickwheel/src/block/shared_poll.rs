@@ -111,11 +111,11 @@ fn start_over(gate: &mut Gate, body: BodyPoll, waker: &Waker) -> Poll<Elapsed> {
 }
 
 fn question<'a>(state: &'a BlockState, due: Due, waker: &'a Waker) -> Question<'a> {
-    let (timer, when, start) = (state.timer(), due.when, state.start);
+    let (timer, when) = (state.timer(), due.when);
     let proof = match (due.cause, state.window()) {
         _ if when == AT_ONCE || state.goes_by_clock.load(Relaxed) => Proof::Clock,
         (Cause::Window, Some(window)) => Proof::for_limit(window.limit()),
-        (Cause::Deadline, _) if when == start.when => Proof::for_limit(start.origin.limit),
+        (Cause::Deadline, _) if when == state.zero_limit_end.load(Relaxed) => Proof::Clock,
         _ => Proof::LookAtIo,
     };
     Question {
@@ -131,7 +131,7 @@ fn poll_due(
     state: &BlockState,
     due: Due,
     gate: &mut Gate,
-    question: Question<'_>,
+    mut question: Question<'_>,
     body: BodyPoll,
 ) -> Poll<()> {
     let Question { timer, waker, .. } = question;
@@ -143,8 +143,10 @@ fn poll_due(
         };
         state.registration.wait(timer, unless_moved, waker);
     };
-    let when = due.when.max(state.outer_deadline.load(Relaxed));
-    let question = Question { when, ..question };
+    let outer_deadline = state.outer_deadline.load(Relaxed);
+    if outer_deadline != 0 {
+        (question.when, question.proof) = (outer_deadline.max(due.when), Proof::LookAtIo);
+    }
     if let Err(WakeAt(tick)) = gate.poll_passed(question) {
         arm(tick);
         return Poll::Pending;
@@ -190,13 +192,23 @@ fn verdict(state: &BlockState, due: Due, waker: &Waker) -> Verdict {
     verdict
 }
 
+/// How far the gate has shown time to have passed. An outer deadline that passed with no turn doesn't
+/// count: under a nested `block_on`, the outer block's executor has yet to look at its I/O.
+fn proven<'a>(state: &BlockState, question: Question<'a>) -> Moment<'a> {
+    let (mut proven, outer_deadline) = (question.proven(), state.outer_deadline.load(Relaxed));
+    if outer_deadline <= question.timer.engine().turned() {
+        proven.tick = proven.tick.max(outer_deadline);
+    }
+    proven
+}
+
 /// Whether the gate must start again, for an outer block that is due. That happens only once, so an outer
 /// deadline that keeps moving can't hold this block.
-fn take_on_outer_deadline(state: &BlockState, question: Question<'_>) -> bool {
+fn take_on_outer_deadline(state: &BlockState, proven: Moment<'_>, waker: &Waker) -> bool {
     if state.outer_deadline.load(Relaxed) != 0 {
         return false;
     }
-    let outer = give_way::unproven_deadline(question.proven(), question.waker);
+    let outer = give_way::unproven_deadline(proven, waker);
     state.outer_deadline.store(outer.unwrap_or(0), Relaxed);
     outer.is_some()
 }
@@ -213,16 +225,15 @@ fn end_or_start_grace(
     if let Some(grace) = own_grace {
         grace::release_holds(grace);
     }
-    // A call must hear of the end, whatever is due around it.
+    // A `with_grace` never waits for an outer block: it must return its error for clean-up to start.
     let may_give_way = !matches!(block.kind, Kind::Call(_));
-    if may_give_way && take_on_outer_deadline(block.or_grace(), question) {
+    let proven = proven(block.or_grace(), question);
+    if may_give_way && take_on_outer_deadline(block.or_grace(), proven, waker) {
         return Some(start_over(gate, BodyPoll::Skipped, waker));
     }
     let (needs_grace, give_way) = (grace::is_needed(block), gate.begin_to_end());
     let is_giving_way = may_give_way
-        && (give_way
-            .poll_before_end(question.proven(), waker)
-            .is_pending()
+        && (give_way.poll_before_end(proven, waker).is_pending()
             || (needs_grace && give_way.poll_before_grace(waker).is_pending()));
     if is_giving_way || gate.poll_report(timer, waker).is_pending() {
         return Some(Poll::Pending);

@@ -26,6 +26,7 @@ use std::time::Duration;
 
 use slab::Slab;
 
+use super::bounds::MOST_OVERDUE;
 use super::budget_tree::{BudgetNode, BudgetWait};
 use super::holds::{Holds, Moment};
 use super::overdue_watch::Occasion;
@@ -64,6 +65,8 @@ pub(crate) struct BlockState {
     /// The deadline at the last check for an expiry. If it changes, the check starts again. Only the
     /// block's poll uses it.
     pub(super) gated: plain::AtomicU64,
+    /// The last deadline that was set by a limit of zero, and so goes by the clock; or `NEVER`.
+    pub(super) zero_limit_end: plain::AtomicU64,
     /// An outer block's deadline that the gate waits for too, or zero. Only the block's poll uses it.
     pub(super) outer_deadline: plain::AtomicU64,
     /// Which list of an enclosing shield's limits has this block, so that it is added only once. Only the
@@ -109,6 +112,8 @@ pub(super) struct Locked {
     pub budget: Option<Arc<BudgetNode>>,
     /// The error of the block's budgets, once they have ended for good.
     pub budget_end: Option<Elapsed>,
+    /// True once a `budget` has been ended, and taken out, because nothing polled the block.
+    pub has_orphaned_children: bool,
     pub suspensions: Option<Box<Suspensions>>,
 }
 
@@ -117,6 +122,8 @@ pub(super) struct Locked {
 pub(super) struct Calls {
     /// The calls that wait inside it, and in no other such call.
     pub waiting: Slab<Arc<BlockState>>,
+    /// The longest grace of any call that returned only after the block's children had been ended.
+    pub owed: Option<Limit>,
     /// For a call: the blocks that it waits in, and its key in each.
     pub waits_in: Vec<(Weak<BlockState>, usize)>,
     /// For a call that has been cancelled: when the calls inside it must have cleaned up.
@@ -170,6 +177,12 @@ impl BlockState {
             grace: sync::OnceLock::new(),
             is_in_outer_grace: false.into(),
             gated: start.when.into(),
+            zero_limit_end: if start.origin.limit.nanos == 0 {
+                start.when
+            } else {
+                NEVER
+            }
+            .into(),
             outer_deadline: 0.into(),
             limit_list: 0.into(),
             goes_by_clock: false.into(),
@@ -250,6 +263,17 @@ impl BlockState {
         Ok(())
     }
 
+    /// The tick that is `limit` from now, to be made the deadline.
+    #[inline]
+    pub fn deadline_after(&self, limit: Limit) -> u64 {
+        let when = limit.end(|| self.timer().now());
+        // A loop that sets what is left of a spent limit would otherwise restart the gate for ever.
+        if limit.nanos == 0 {
+            self.zero_limit_end.store(when, Relaxed);
+        }
+        when
+    }
+
     /// Sets the deadline, and returns what it was. [`Self::moved`] must follow.
     #[inline]
     pub(super) fn swap(&self, when: u64) -> Result<u64, RescheduleError> {
@@ -305,7 +329,7 @@ impl BlockState {
         let earlier = earlier.filter(|it| is_final || it.when() <= error.when());
         locked.cancellation = Some(earlier.unwrap_or_else(|| error.into()));
         // This is decided under the lock, so that the block and its budgets get the same error.
-        if at == AT_ONCE && !is_final && locked.held_until(now).is_none() {
+        if at == AT_ONCE && !is_final && locked.budgets_held_until(now).is_none() {
             locked.budget_end = locked.cancellation.as_deref().cloned();
         }
         BlockState::announce_end(locked);
@@ -492,6 +516,14 @@ impl Locked {
 
     pub(super) fn held_until(&mut self, now: Moment<'_>) -> Option<u64> {
         self.holds.as_mut()?.held_until(now)
+    }
+
+    /// [`held_until`](Self::held_until) for the block's budgets, which can't wake a holder to see whether
+    /// it is still polled. A limit that has only just come due may be one attempt of several, so it goes
+    /// on holding for a while. The result may therefore be in the past.
+    pub(super) fn budgets_held_until(&mut self, now: Moment<'_>) -> Option<u64> {
+        let tick = now.tick.saturating_sub(MOST_OVERDUE);
+        self.held_until(Moment { tick, ..now })
     }
 }
 

@@ -29,7 +29,7 @@ impl BlockState {
         };
         current.guards -= 1;
         // Read under the lock, or it could be from while another guard still held.
-        let when = Limit::new(current.left).end(|| self.timer().now());
+        let when = self.deadline_after(Limit::new(current.left));
         if current.guards == 0 && self.swap_if(SUSPENDED, when) {
             drop(locked);
             self.moved(true);

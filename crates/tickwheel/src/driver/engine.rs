@@ -35,7 +35,7 @@ use crate::sync::{AtomicBool, AtomicU64, Mutex, OnceLock, Relaxed, per_thread, t
 use crate::time::{Instant, NEVER, system};
 
 /// A thread that is kept from its executor for this many nanoseconds counts as stalled.
-pub(super) const STALL: u64 = 2_000_000;
+pub(crate) const STALL: u64 = 2_000_000;
 
 /// The most scratch space that one turn leaves for the next, in entries. A burst's is freed.
 const MOST_SCRATCH_KEPT: usize = 1 << 14;

@@ -41,7 +41,7 @@ pub use alarm::Alarm;
 pub use clock::{Clock, SystemClock};
 pub use coop::install_coop_budget;
 pub(crate) use coop::{has_coop_budget, is_coop_budget_known};
-pub(crate) use engine::{Engine, Turning};
+pub(crate) use engine::{Engine, STALL, Turning};
 pub use install::{Lookup, install, install_lookup, try_install};
 pub(crate) use install::{
     all_on_system_clock, choose_late, installed, is_installed, is_single_threaded,

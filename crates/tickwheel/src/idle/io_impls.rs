@@ -74,9 +74,8 @@ macro_rules! __idle_io_impls {
             }
 
             fn $poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-                use $crate::Direction::Write;
                 let this = self.project();
-                this.watchdog.watch_wait(Write, cx, |cx| this.inner.$poll_close(cx))?
+                this.watchdog.watch_close(cx, |cx| this.inner.$poll_close(cx))?
             }
 
             $($more)*

@@ -130,12 +130,9 @@ impl Idle {
     /// If there is a window, and it is [for writes only](Self::writes_only).
     #[track_caller]
     pub fn stream<S>(&self, stream: S) -> IdleStream<S> {
-        assert!(
-            !self.has_window_only_for(Direction::Write),
-            "a stream is only read, so a `writes_only()` window would never act on it: \
-             use `sink` to limit its sends, or leave out `writes_only()`"
-        );
-        IdleStream::new(stream, self.watchdog())
+        let refusal = "a stream is only read, so a `writes_only()` window would never act on it: \
+                       use `sink` to limit its sends, or leave out `writes_only()`";
+        IdleStream::new(stream, self.one_way_watchdog(Direction::Read, refusal))
     }
 
     /// Puts the limits on the sends of a `Sink`. If that is a `Stream` too, so is the wrapper.
@@ -156,23 +153,26 @@ impl Idle {
     /// If there is a window, and it is [for reads only](Self::reads_only).
     #[track_caller]
     pub fn sink<S>(&self, sink: S) -> IdleSink<S> {
-        assert!(
-            !self.has_window_only_for(Direction::Read),
-            "a sink is only written, so a `reads_only()` window would never act on it: \
-             use `stream` to limit what it receives, or leave out `reads_only()`"
-        );
+        let refusal = "a sink is only written, so a `reads_only()` window would never act on it: \
+                       use `stream` to limit what it receives, or leave out `reads_only()`";
         // It has no bytes to count, so under a rate every wait would add up for ever.
         let limits = Idle {
             min_rate: None,
             ..self.clone()
         };
-        IdleSink::new(sink, limits.watchdog())
+        IdleSink::new(sink, limits.one_way_watchdog(Direction::Write, refusal))
     }
 
-    /// For a wrapper that has only the other direction, and must refuse such limits.
+    /// A watchdog for a wrapper that has only this `direction`. If the window is for the other, then to
+    /// have one, now or later, is a panic with the message `refusal`. It is for `tickwheel-hyper`.
     #[doc(hidden)]
-    pub fn has_window_only_for(&self, direction: Direction) -> bool {
-        self.window.is_some() && self.only == Some(direction)
+    #[track_caller]
+    pub fn one_way_watchdog(&self, direction: Direction, refusal: &'static str) -> Watchdog {
+        let mut watchdog = self.watchdog();
+        if self.only.is_some_and(|only| only != direction) {
+            watchdog.refuse_windows(refusal);
+        }
+        watchdog
     }
 
     /// Puts the limits on a reader or writer of futures-io's. `tickwheel-tokio` has the same for

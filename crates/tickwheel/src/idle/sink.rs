@@ -6,7 +6,7 @@ use futures_core::{FusedStream, Stream};
 use futures_sink::Sink;
 
 use super::Direction::Write;
-use super::Watchdog;
+use super::watchdog::{Step, Watchdog};
 
 pin_project_lite::pin_project! {
     /// A sink under idle limits, from [`Idle::sink`](crate::Idle::sink).
@@ -42,13 +42,14 @@ impl<S> IdleSink<S> {
 
     fn watch<E: From<io::Error>>(
         self: Pin<&mut Self>,
+        step: Step,
         cx: &mut Context<'_>,
         operation: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<Result<(), E>>,
     ) -> Poll<Result<(), E>> {
         let this = self.project();
         let watched = this
             .watchdog
-            .watch_wait(Write, cx, |cx| operation(this.inner, cx));
+            .watch_step(Write, step, cx, |cx| operation(this.inner, cx));
         watched.map_err(io::Error::from)?
     }
 }
@@ -58,7 +59,13 @@ impl<S: Sink<Item, Error: From<io::Error>>, Item> Sink<Item> for IdleSink<S> {
 
     fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         ready!(self.as_mut().poll_total(cx))?;
-        self.watch(cx, S::poll_ready)
+        // A caller that has a new item at every wake never gets back to its flush in time to see it end.
+        let this = self.as_mut().project();
+        if this.watchdog.is_waiting_for(Write, Step::Flush) && this.inner.poll_flush(cx)?.is_ready()
+        {
+            this.watchdog.touch(Write);
+        }
+        self.watch(Step::Ready, cx, S::poll_ready)
     }
 
     fn start_send(self: Pin<&mut Self>, item: Item) -> Result<(), S::Error> {
@@ -67,11 +74,11 @@ impl<S: Sink<Item, Error: From<io::Error>>, Item> Sink<Item> for IdleSink<S> {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         ready!(self.as_mut().poll_total(cx))?;
-        self.watch(cx, S::poll_flush)
+        self.watch(Step::Flush, cx, S::poll_flush)
     }
 
     fn poll_close(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.watch(cx, S::poll_close)
+        self.watch(Step::Close, cx, S::poll_close)
     }
 }
 

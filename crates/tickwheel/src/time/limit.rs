@@ -5,7 +5,7 @@ use super::instant::checked_nanos;
 use super::{Instant, NEVER};
 
 /// An `Option<Duration>` in half the room. A duration too long to ever run out counts as `None`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Limit {
     pub nanos: u64,
 }

@@ -2,10 +2,11 @@
 
 use std::future::pending;
 use std::thread;
+use std::time::Duration;
 
 use conformance::yield_once;
 use futures::channel::{mpsc, oneshot};
-use futures::future::{BoxFuture, join, try_join_all};
+use futures::future::{BoxFuture, join, select, try_join_all};
 use futures::{FutureExt, StreamExt, poll};
 use tokio::task::JoinHandle;
 
@@ -31,6 +32,25 @@ pub async fn a_sibling_stalls(cell: Cell) -> Outcome {
         Ok(())
     };
     let (reply, stalled) = join(cell.limited(read), sibling).await;
+    stalled.and(none_expired([reply]))
+}
+
+/// The sibling is inside the limit. It expires by the clock, which says nothing of the reply.
+pub async fn a_sibling_has_a_zero_limit(cell: Cell) -> Outcome {
+    let (read, peer) = Peer::request();
+    let (stalled, has_stalled) = oneshot::channel();
+    let sibling = async {
+        _ = has_stalled.await;
+        _ = tickwheel::timeout(Duration::ZERO, pending::<()>()).await;
+        pending::<()>().await
+    };
+    let stall = async {
+        peer.reply();
+        let outcome = cell.stall();
+        _ = stalled.send(());
+        outcome
+    };
+    let (reply, stalled) = join(cell.limited(select(read, sibling.boxed())), stall).await;
     stalled.and(none_expired([reply]))
 }
 

@@ -4,8 +4,10 @@
 mod coop_budget;
 mod last_timeout;
 mod neighbours;
+mod nested_blocks;
 mod nested_runtimes;
 mod order;
+mod short_waits;
 mod stalls;
 
 use std::time::Duration;

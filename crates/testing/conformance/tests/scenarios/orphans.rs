@@ -20,6 +20,7 @@ on_every_executor![
     a_child_follows_its_unpolled_parent_to_a_later_deadline,
     a_child_lives_while_its_unpolled_parent_is_suspended,
     a_child_lives_while_a_shield_holds_its_unpolled_parent,
+    a_child_lives_while_a_shield_retries_with_a_limit_for_each_try,
     the_end_of_its_children_leaves_the_parent_alone,
     a_move_of_an_unpolled_parent_wakes_no_child,
 ];
@@ -147,6 +148,23 @@ async fn a_child_lives_while_a_shield_holds_its_unpolled_parent(t: &Run) {
     let child = child(t, &parent.deadline().budget());
     let child = child.map(|outcome| assert_ended_soon_after(t, outcome, 500));
     join(child, t.until(500).map(|()| drop(started))).await;
+}
+
+/// Between the end of one try and the next poll, the shield has no limit that is still running.
+async fn a_child_lives_while_a_shield_retries_with_a_limit_for_each_try(t: &Run) {
+    let parent = timeout_at(t.at(150), async {
+        let budget = budget();
+        let _child = child(t, &budget);
+        shield(async {
+            for attempt in 1..=8 {
+                let end = t.at(100 + 50 * attempt);
+                timeout_at(end, forever()).await.unwrap_err();
+                assert_eq!(budget.check(), Ok(()));
+            }
+        })
+        .await;
+    });
+    assert_eq!(parent.await, Ok(()));
 }
 
 async fn the_end_of_its_children_leaves_the_parent_alone(t: &Run) {

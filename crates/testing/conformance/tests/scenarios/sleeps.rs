@@ -139,12 +139,14 @@ async fn an_interval_or_a_queue_that_was_ready_arms_nothing(t: &Run) {
     let (task, mut ticks) = (Task::default(), tickwheel::interval(t.ms(10)));
     let mut queue = tickwheel::DelayQueue::new();
     queue.insert_at(t.at(0), ());
-    assert!(task.poll(&mut ticks.tick()).is_ready());
-    assert!(task.poll(&mut queue.next()).is_ready());
+    // If the thread is held up between two ready deadlines, the second yields twice first.
+    assert!((0..3).any(|_| task.poll(&mut ticks.tick()).is_ready()));
+    assert!((0..3).any(|_| task.poll(&mut queue.next()).is_ready()));
+    let yields = task.wakes();
     ticks.reschedule(t.at(5));
     queue.insert_at(t.at(5), ());
     t.until(50).await;
-    assert_eq!((task.wakes(), task.wakers_held()), (0, 0));
+    assert_eq!((task.wakes(), task.wakers_held()), (yields, 0));
 }
 
 async fn a_dropped_sleep_wakes_no_one(t: &Run) {

@@ -1,7 +1,8 @@
-//! Idle limits in virtual time: a window that is switched on, the wakers that are kept, and the polls
-//! that split halves cost.
+//! Idle limits in virtual time: a window that is switched on, the minimum rate, the wakers that are
+//! kept, and the polls that split halves cost.
 
 mod halves;
+mod min_rate;
 mod new_window;
 #[path = "../support/mod.rs"]
 mod support;

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use self::progress::Progress;
+pub(super) use self::side::Step;
 use self::side::{Side, Terms};
 use super::Idle;
 use super::limits::Total;
@@ -52,6 +53,8 @@ pub struct Watchdog {
     window: Option<Duration>,
     /// The direction that the window is for; `None` is both.
     only: Option<Direction>,
+    /// Why no window may be set, if the wrapper never goes in that direction.
+    refusal: Option<&'static str>,
     min_rate: Option<MinRate>,
     /// The nanoseconds by which the peer is behind `min_rate`, not counting a wait that is going on.
     lag: u64,
@@ -72,6 +75,7 @@ impl Watchdog {
             timer: limits.timer.local(),
             window: limits.window,
             only: limits.only,
+            refusal: None,
             min_rate: limits.min_rate,
             lag: 0,
             total: limits.start_total(),
@@ -135,6 +139,8 @@ impl Watchdog {
     /// a [minimum rate](Idle::min_rate) that wait is used up, and no bytes make up for it.
     ///
     /// One that is ready succeeds even after the total, unless the caller [checks](Self::poll_total).
+    /// It ends the wait of any earlier call in that direction, so while a close waits, poll a flush
+    /// without this method.
     #[inline]
     pub fn watch_wait<T>(
         &mut self,
@@ -142,19 +148,46 @@ impl Watchdog {
         cx: &mut Context<'_>,
         operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Result<T, Elapsed>> {
+        self.watch_step(direction, Step::Flush, cx, operation)
+    }
+
+    /// [`watch_wait`](Self::watch_wait) for a close, whose wait a flush doesn't end. It is for
+    /// `tickwheel-tokio`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn watch_close<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<Result<T, Elapsed>> {
+        self.watch_step(Direction::Write, Step::Close, cx, operation)
+    }
+
+    /// Polls an operation that is progress only if this same step had to wait.
+    #[inline]
+    pub(super) fn watch_step<T>(
+        &mut self,
+        direction: Direction,
+        step: Step,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<Result<T, Elapsed>> {
         let before = self.before_poll(direction);
         let Poll::Ready(output) = operation(cx) else {
             return self
-                .poll_limits(direction, true, before, cx.waker())
+                .poll_limits(direction, Some(step), before, cx.waker())
                 .map(Err);
         };
-        if self.sides[direction as usize]
-            .wait
-            .is_some_and(|wait| wait.is_quiet)
-        {
+        if self.is_waiting_for(direction, step) {
             self.note(direction, Progress::EndOfWait, Some(cx.waker()));
         }
         Poll::Ready(Ok(output))
+    }
+
+    #[inline]
+    pub(super) fn is_waiting_for(&self, direction: Direction, step: Step) -> bool {
+        let wait = self.sides[direction as usize].wait;
+        wait.is_some_and(|wait| wait.pending_steps[step as usize])
     }
 
     /// Fails if the total has been reached. With no total it reads no clock.
@@ -194,13 +227,33 @@ impl Watchdog {
     }
 
     /// Changes the idle window, also for a wait that has begun. If there was none, a whole one starts.
+    ///
+    /// # Panics
+    ///
+    /// If the window could never act, as with [`writes_only`](Idle::writes_only) on a stream.
+    #[track_caller]
     pub fn set_window(&mut self, window: impl Into<Option<Duration>>) {
+        let window = window.into();
+        self.check_window(window);
         if Limit::new(self.window) == Limit::NONE {
             self.lag = 0;
             self.sides.iter_mut().for_each(Side::forget_start);
         }
-        self.window = window.into();
+        self.window = window;
         self.apply_new_limits();
+    }
+
+    #[track_caller]
+    pub(super) fn refuse_windows(&mut self, refusal: &'static str) {
+        self.refusal = Some(refusal);
+        self.check_window(self.window);
+    }
+
+    #[track_caller]
+    fn check_window(&self, window: Option<Duration>) {
+        if let Some(refusal) = self.refusal.filter(|_| window.is_some()) {
+            panic!("{refusal}");
+        }
     }
 
     /// When the total is reached.
@@ -257,7 +310,7 @@ impl Watchdog {
                 return Poll::Pending;
             }
             return self
-                .poll_limits(direction, false, BodyPoll::Unchecked, cx.waker())
+                .poll_limits(direction, None, BodyPoll::Unchecked, cx.waker())
                 .map(Err);
         };
         if progress(&output) == Progress::Bytes(0) {
@@ -288,7 +341,7 @@ impl Watchdog {
         let before = self.before_poll(direction);
         let Poll::Ready(output) = operation(cx) else {
             return self
-                .poll_limits(direction, false, before, cx.waker())
+                .poll_limits(direction, None, before, cx.waker())
                 .map(Err);
         };
         self.note(direction, progress(&output), Some(cx.waker()));
@@ -343,7 +396,7 @@ impl Watchdog {
     fn poll_limits(
         &mut self,
         direction: Direction,
-        is_quiet: bool,
+        step: Option<Step>,
         operation: BodyPoll,
         waker: &Waker,
     ) -> Poll<Elapsed> {
@@ -353,7 +406,7 @@ impl Watchdog {
             window,
             lag: self.lag,
             total: self.total.when,
-            is_quiet,
+            step,
             operation,
             is_other_side_waiting: self.only.is_none()
                 && self.sides[1 - direction as usize].wait.is_some(),

@@ -3,6 +3,7 @@
 use std::task::Waker;
 
 use super::{Direction, Watchdog};
+use crate::driver::STALL;
 use crate::time::Limit;
 
 /// What a ready operation did.
@@ -89,7 +90,7 @@ impl Watchdog {
             && !self.can_expire_at_once();
     }
 
-    /// The lag with the wait in `direction` added, or with the longer of both. It is a window at most.
+    /// The lag with the wait in `direction` added, or with the longer of both. It is about a window at most.
     fn lag_now(&self, direction: Direction, of_both: bool) -> u64 {
         let sides = if of_both {
             &self.sides[..]
@@ -97,8 +98,14 @@ impl Watchdog {
             std::slice::from_ref(&self.sides[direction as usize])
         };
         let longest = sides.iter().filter_map(|side| side.lag(&self.timer)).max();
-        longest
-            .unwrap_or(self.lag)
-            .min(Limit::new(self.window).nanos)
+        let (lag, window) = (longest.unwrap_or(self.lag), Limit::new(self.window).nanos);
+        // A running timer expires a wait a little late. If that were forgiven, a slow peer whose waits
+        // are all short would never expire. More than a little is a stall of our own.
+        let is_lateness = || lag - window <= STALL && !self.timer.engine().is_exact();
+        if lag <= window || is_lateness() {
+            lag
+        } else {
+            window
+        }
     }
 }

@@ -25,8 +25,19 @@ pub(super) struct Wait {
     since: Option<Instant>,
     /// The nanoseconds by which the peer was behind the minimum rate at `since`.
     lag: u64,
-    /// True if the operation is under `watch_wait`.
-    pub is_quiet: bool,
+    /// For each [`Step`], whether it has been pending during this wait.
+    pub pending_steps: [bool; 3],
+}
+
+/// An operation that moves no data of its own. Callers poll several in a row at each wake, so one that is
+/// ready says nothing of another that waits.
+#[derive(Clone, Copy)]
+pub(in crate::idle) enum Step {
+    /// A sink's `poll_ready`.
+    Ready,
+    /// A flush, or anything else under `watch_wait`.
+    Flush,
+    Close,
 }
 
 /// What a poll that was pending is judged by.
@@ -36,7 +47,7 @@ pub(super) struct Terms {
     pub lag: u64,
     /// The tick of the total.
     pub total: u64,
-    pub is_quiet: bool,
+    pub step: Option<Step>,
     pub operation: BodyPoll,
     /// If so, it may have progress that its next poll will show.
     pub is_other_side_waiting: bool,
@@ -79,7 +90,9 @@ impl Side {
     ) -> Poll<(ElapsedKind, u64)> {
         let Terms { window, total, .. } = terms;
         let wait = self.wait.get_or_insert(Wait::new(terms.lag));
-        wait.is_quiet = terms.is_quiet;
+        if let Some(step) = terms.step {
+            wait.pending_steps[step as usize] = true;
+        }
         let window_end = wait.end(window, timer);
         let (kind, when) = if total <= window_end {
             (ElapsedKind::Total, total)
@@ -107,6 +120,8 @@ impl Side {
     ) -> Poll<()> {
         let proof = match kind {
             ElapsedKind::Total => Proof::Clock,
+            // The window was used up before this wait began.
+            _ if self.wait.is_some_and(|it| it.lag > terms.window.nanos) => Proof::Clock,
             _ => Proof::for_limit(terms.window),
         };
         let question = Question {
@@ -182,7 +197,7 @@ impl Wait {
         Wait {
             since: None,
             lag,
-            is_quiet: false,
+            pending_steps: [false; 3],
         }
     }
 

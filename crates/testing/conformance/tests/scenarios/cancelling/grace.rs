@@ -23,6 +23,7 @@ on_every_executor![
     a_call_hears_of_an_inner_block_and_the_outer_goes_on,
     a_call_has_its_grace_when_two_blocks_end_together,
     ready_work_wins,
+    work_that_is_ready_because_its_child_was_ended_keeps_its_grace,
     pending_work_is_dropped_before_the_call_returns,
     every_call_in_a_join_hears,
     every_call_in_a_futures_unordered_hears,
@@ -123,6 +124,29 @@ async fn ready_work_wins(t: &Run) {
     t.until(200).await;
     send.send(7).unwrap();
     assert_eq!(block.await, Ok(Ok(Ok(7))));
+}
+
+/// A cancellation ends the budget at once, before the block is polled and can tell the call.
+async fn work_that_is_ready_because_its_child_was_ended_keeps_its_grace(t: &Run) {
+    for is_in_a_run in [false, true] {
+        let root = timeout(None, forever());
+        let transaction = async {
+            let outcome = with_grace(t.ms(600), budget().ended()).await;
+            t.work(100).await;
+            outcome.unwrap_or_else(|elapsed| elapsed).kind()
+        };
+        let (deadline, mut block) = if is_in_a_run {
+            let deadline = root.deadline();
+            let run = deadline.budget().run(transaction);
+            (deadline, run.boxed())
+        } else {
+            let block = timeout(None, transaction);
+            (block.deadline(), block.boxed())
+        };
+        assert!(poll!(&mut block).is_pending());
+        deadline.cancel();
+        assert_eq!(block.await, Ok(ElapsedKind::Cancelled));
+    }
 }
 
 async fn pending_work_is_dropped_before_the_call_returns(t: &Run) {

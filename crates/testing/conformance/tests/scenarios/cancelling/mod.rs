@@ -5,7 +5,6 @@ mod during_grace;
 mod grace;
 mod nested_graces;
 mod revived;
-mod shields;
 
 use std::fmt::Debug;
 use std::future::{Pending, pending};

@@ -12,8 +12,8 @@ use tickwheel::ElapsedKind::{Idle, Total};
 use tickwheel::{Watchdog, idle};
 
 use super::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, IdleIo, close, split, wrap};
-use crate::io::assert_timed_out;
-use crate::io::pipe::{Peer, Pipe, pipe};
+use crate::idle::io::assert_timed_out;
+use crate::idle::io::pipe::{Peer, Pipe, pipe};
 
 on_every_executor![
     a_silent_peer_is_cut_one_window_after_its_last_byte,

@@ -9,7 +9,7 @@ use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt, poll};
 use tickwheel::{ElapsedKind, checkpoint, scope, shield, timeout, timeout_at, with_grace};
 
-use super::{assert_held, forever};
+use crate::cancelling::{assert_held, forever};
 
 on_every_executor![
     a_stuck_consumer_of_shields_does_not_switch_off_a_deadline,

@@ -7,7 +7,7 @@ use tickwheel::idle;
 
 use super::wrappers::{connect, every_100_ms, read_one};
 use super::{AsyncReadExt, AsyncWriteExt, close, split, wrap};
-use crate::io::assert_timed_out;
+use crate::idle::io::assert_timed_out;
 
 on_every_executor![
     our_own_writes_do_not_keep_a_window_for_reads_open,

@@ -1,4 +1,4 @@
-//! What a wrapper can give again and again: the end of a stream, and errors.
+//! What a wrapper can give again and again: the end of a stream, errors, and an empty flush.
 
 use std::future::poll_fn;
 use std::io;
@@ -12,13 +12,14 @@ use tickwheel::ElapsedKind::Idle;
 use tickwheel::{idle, timeout};
 
 use super::wrappers::{connect, read_one};
-use super::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, IdleIo, split, wrap};
-use crate::io::assert_timed_out;
-use crate::io::pipe::{Pipe, pipe};
+use super::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, IdleIo, close, split, wrap};
+use crate::idle::io::assert_timed_out;
+use crate::idle::io::pipe::{Pipe, pipe};
 
 on_every_executor![
     a_peer_that_has_half_closed_and_stopped_reading_is_cut,
     an_error_that_is_read_again_is_no_progress,
+    a_flush_that_is_ready_does_not_keep_a_close_waiting,
     the_end_counts_once_when_it_comes,
     the_end_of_a_buffered_reader_counts_once,
     bytes_that_follow_an_end_count_again,
@@ -59,6 +60,18 @@ async fn an_error_that_is_read_again_is_no_progress(t: &Run) {
         matches!(pin!(read_one(io)).poll(cx), Poll::Ready(Err(_)))
     };
     assert_timed_out(t, write_beside(&mut io, read_the_error).await, Idle, 100);
+}
+
+/// A framed writer closes so: at each poll it flushes first.
+async fn a_flush_that_is_ready_does_not_keep_a_close_waiting(t: &Run) {
+    let (mut io, peer) = connect(idle(t.ms(100)));
+    peer.flush_at_once();
+    let flush_and_close = poll_fn(|cx| {
+        assert!(pin!(io.flush()).poll(cx).is_ready());
+        pin!(close(&mut io)).poll(cx)
+    });
+    let outcome = timeout(t.ms(1_000), flush_and_close).await;
+    assert_timed_out(t, outcome.expect("the window never ended"), Idle, 100);
 }
 
 async fn the_end_counts_once_when_it_comes(t: &Run) {

@@ -20,6 +20,7 @@ struct State {
     outbound: Vec<u8>,
     room: usize,
     acknowledges: bool,
+    flushes_at_once: bool,
     closed: bool,
     reader: Option<Waker>,
     writer: Option<Waker>,
@@ -62,6 +63,11 @@ impl Peer {
             state.acknowledges = true;
             &mut state.writer
         });
+    }
+
+    /// Lets a flush succeed, though a close still waits.
+    pub fn flush_at_once(&self) {
+        self.0.lock().unwrap().flushes_at_once = true;
     }
 
     pub fn received(&self) -> Vec<u8> {
@@ -108,7 +114,7 @@ impl Pipe {
 
     fn settle(&self, cx: &Context<'_>, close: bool) -> Polled<()> {
         let mut state = self.0.lock().unwrap();
-        if !state.acknowledges {
+        if !state.acknowledges && (close || !state.flushes_at_once) {
             state.writer = Some(cx.waker().clone());
             return Poll::Pending;
         }

@@ -6,8 +6,8 @@ use conformance::{Run, on_every_executor};
 use futures::AsyncReadExt;
 use tickwheel::{ElapsedKind, idle};
 
-use crate::io::assert_timed_out;
-use crate::io::pipe::pipe;
+use crate::idle::io::assert_timed_out;
+use crate::idle::io::pipe::pipe;
 
 on_every_executor![a_vectored_read_stays_vectored_and_is_limited];
 

@@ -10,8 +10,8 @@ use tickwheel::{Direction, idle};
 
 use super::wrappers::connect;
 use super::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, split, wrap};
-use crate::io::assert_timed_out;
-use crate::io::pipe::{Peer, pipe};
+use crate::idle::io::assert_timed_out;
+use crate::idle::io::pipe::{Peer, pipe};
 
 on_every_executor![
     a_reader_is_cut_when_the_peer_is_a_window_behind,

@@ -12,7 +12,7 @@ use tickwheel::idle;
 
 use super::super::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, close, split, wrap};
 use super::{EXECUTORS, TcpStream};
-use crate::io::assert_timed_out;
+use crate::idle::io::assert_timed_out;
 
 on_executors![
     EXECUTORS;

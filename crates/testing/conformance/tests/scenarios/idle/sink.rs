@@ -1,6 +1,7 @@
 //! Idle limits on a sink.
 
 use std::fmt::Debug;
+use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -8,14 +9,17 @@ use std::time::Duration;
 
 use conformance::{Run, on_every_executor, panic_message};
 use futures::channel::mpsc;
+use futures::future::join_all;
 use futures::stream::{self, FusedStream};
 use futures::{FutureExt, Sink, SinkExt, Stream, StreamExt};
 use tickwheel::ElapsedKind::{self, Idle, Total};
-use tickwheel::{Elapsed, idle};
+use tickwheel::{Elapsed, idle, timeout};
 
 on_every_executor![
     a_send_is_cut_one_window_after_the_peer_last_took_one,
     a_wait_for_room_a_flush_and_a_close_are_each_limited,
+    a_step_that_is_ready_does_not_restart_the_wait_of_another,
+    a_flush_that_ends_unseen_between_two_sends_is_progress,
     a_slow_producer_is_not_blamed_on_the_peer,
     a_minimum_rate_does_not_add_up_the_waits,
     a_total_cuts_a_peer_that_keeps_taking,
@@ -87,6 +91,62 @@ async fn a_wait_for_room_a_flush_and_a_close_are_each_limited(t: &Run) {
     assert_timed_out(t, sink.feed(0).await, Idle, 100);
     assert_timed_out(t, sink.flush().await, Idle, 200);
     assert_timed_out(t, sink.close().await, Idle, 300);
+}
+
+/// Only its step of this number waits: 0 is `poll_ready`, 1 is the flush and 2 is the close.
+struct StuckAt(usize);
+
+impl StuckAt {
+    fn poll(&self, step: usize) -> Poll<io::Result<()>> {
+        if step == self.0 {
+            Poll::Pending
+        } else {
+            Poll::Ready(Ok(()))
+        }
+    }
+}
+
+impl Sink<u64> for StuckAt {
+    type Error = io::Error;
+
+    fn poll_ready(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll(0)
+    }
+
+    fn start_send(self: Pin<&mut Self>, _: u64) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll(1)
+    }
+
+    fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll(2)
+    }
+}
+
+/// `forward`, `buffer` and hand-written loops all poll several steps at each wake.
+async fn a_step_that_is_ready_does_not_restart_the_wait_of_another(t: &Run) {
+    let stuck_at = async |step| {
+        let mut sink = idle(t.ms(100)).sink(StuckAt(step));
+        let all_steps = poll_fn(|cx| {
+            _ = sink.poll_ready_unpin(cx)?;
+            _ = sink.poll_flush_unpin(cx)?;
+            _ = sink.poll_close_unpin(cx)?;
+            Poll::<io::Result<()>>::Pending
+        });
+        let outcome = timeout(t.ms(1_000), all_steps).await;
+        assert_timed_out(t, outcome.expect("the window never ended"), Idle, 100);
+    };
+    join_all((0..3).map(stuck_at)).await;
+}
+
+/// Each item comes just as the peer has taken the last, so `forward` never polls a flush that is ready.
+async fn a_flush_that_ends_unseen_between_two_sends_is_progress(t: &Run) {
+    let items = stream::once(async { 0 }).chain(t.chunks(7, 100));
+    let sink = idle(t.ms(350)).sink(taking(t, 8));
+    items.map(Ok).forward(sink).await.unwrap();
 }
 
 async fn a_slow_producer_is_not_blamed_on_the_peer(t: &Run) {
@@ -167,4 +227,12 @@ fn a_direction_with_only_a_total_is_accepted_and_the_total_acts() {
     assert_eq!(error.kind(), io::ErrorKind::TimedOut);
     let elapsed = clock.block_on(items.next()).unwrap().unwrap_err();
     assert_eq!(elapsed.kind(), Total);
+}
+
+#[test]
+fn a_window_that_is_set_later_and_could_never_act_panics_too() {
+    let mut sink = idle(None).reads_only().sink(Stuck(()));
+    assert!(panic_message(|| sink.watchdog_mut().set_window(WINDOW)).contains("use `stream`"));
+    let mut items = idle(None).writes_only().stream(stream::empty::<()>());
+    assert!(panic_message(|| items.watchdog_mut().set_window(WINDOW)).contains("use `sink`"));
 }

@@ -1,0 +1,4 @@
+//! Shields and checkpoints.
+
+mod bounds;
+mod holding;
