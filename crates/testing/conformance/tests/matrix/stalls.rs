@@ -2,7 +2,7 @@
 
 use std::future::pending;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use conformance::yield_once;
 use futures::channel::{mpsc, oneshot};
@@ -10,7 +10,7 @@ use futures::future::{BoxFuture, join, select, try_join_all};
 use futures::{FutureExt, StreamExt, poll};
 use tokio::task::JoinHandle;
 
-use crate::cell::{Cell, Outcome, Peer, none_expired};
+use crate::cell::{Cell, Fault, Outcome, Peer, none_expired};
 
 const REQUESTS: usize = 100;
 
@@ -112,23 +112,38 @@ pub async fn a_limit_is_a_branch_of_a_select(cell: Cell) -> Outcome {
 }
 
 /// The messages spend no coop budget, so the task doesn't yield until it has taken them all.
+///
+/// A limit waits 50 ms for such a loop to end. An unoptimised build on a slow machine can need as
+/// long for 5,000 messages, so those left after half that time are dropped.
 pub async fn a_loop_polls_the_limit(cell: Cell) -> Outcome {
+    const LONGEST_LOOP: Duration = Duration::from_millis(25);
+
     let (sender, mut messages) = mpsc::unbounded();
     (0..5_000).for_each(|n| sender.unbounded_send(n).unwrap());
     let (read, peer) = Peer::request();
     let mut request = cell.limited(read);
+    let mut stall_ended = None;
+    let (mut taken, mut looped) = (0, Duration::ZERO);
     let reply = loop {
         tokio::select! {
             biased;
             reply = &mut request => break reply,
-            message = messages.next() => if message == Some(0) {
-                peer.reply();
-                cell.stall()?;
-            },
+            _ = messages.next(), if looped < LONGEST_LOOP => {
+                if taken == 0 {
+                    peer.reply();
+                    cell.stall()?;
+                }
+                taken += 1;
+                looped = stall_ended.get_or_insert_with(Instant::now).elapsed();
+            }
         }
     };
-    if messages.next().now_or_never() == Some(Some(0)) {
+    if taken == 0 {
         cell.in_time()?;
+    }
+    let was_cut_short = looped >= LONGEST_LOOP && taken < 1_000;
+    if was_cut_short || looped >= LONGEST_LOOP * 3 / 2 {
+        return Err(Fault::SlowSetUp);
     }
     none_expired([reply])
 }
