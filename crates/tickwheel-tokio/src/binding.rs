@@ -114,7 +114,7 @@ struct RuntimeAlarm {
 
 impl Alarm for RuntimeAlarm {
     /// tokio's alternative timer fires every sleep as its runtime closes, and panics at a reset from
-    /// then on. The driver is about to retire, which wakes all that waits, so no ring is needed.
+    /// then on. The driver is about to retire, which wakes all that waits, so this need not fire.
     fn poll_until(&mut self, when: Instant, cx: &mut Context<'_>) -> Poll<()> {
         let is_early = || std::time::Instant::now() < self.sleep.deadline().into_std();
         if !self.can_pause && self.sleep.is_elapsed() && is_early() {

@@ -68,7 +68,8 @@ pub fn budget() -> Budget {
 /// its children alive.
 ///
 /// It also ends if one of its blocks is due and unshielded, and nothing polls that block for about
-/// 100 ms. That leaves the block itself alone: if it is given more time, new budgets of it work.
+/// 100 ms. The same goes for the limit of a shield that holds the block. That leaves the block itself
+/// alone: if it is given more time, new budgets of it work.
 ///
 /// Its list of children keeps its peak size until the last has gone.
 ///

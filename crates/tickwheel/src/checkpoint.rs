@@ -3,7 +3,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::FusedFuture;
 
-use crate::block::give_way::GiveWay;
+use crate::block::outer_wait::OuterWait;
 
 /// Stops if an enclosing block is due, so that a loop that never waits can still be ended.
 ///
@@ -25,13 +25,13 @@ use crate::block::give_way::GiveWay;
 /// assert!(futures::executor::block_on(busy).is_err());
 /// ```
 pub fn checkpoint() -> Checkpoint {
-    Checkpoint(Some(GiveWay::default()))
+    Checkpoint(Some(OuterWait::default()))
 }
 
 /// The future from [`checkpoint`].
 #[derive(Debug)]
 #[must_use = "a checkpoint does nothing unless it is awaited"]
-pub struct Checkpoint(Option<GiveWay>);
+pub struct Checkpoint(Option<OuterWait>);
 
 impl Future for Checkpoint {
     type Output = ();

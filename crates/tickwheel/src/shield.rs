@@ -6,8 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::FusedFuture;
 
-use crate::block::give_way::GiveWay;
 use crate::block::hold_set::HoldSet;
+use crate::block::outer_wait::OuterWait;
 use crate::block::stack;
 
 /// Keeps every enclosing block from ending until `future` does, from its first poll on.
@@ -41,7 +41,7 @@ use crate::block::stack;
 pub fn shield<F: IntoFuture>(future: F) -> Shield<F::IntoFuture> {
     Shield {
         future: stack::behind_barrier(None, || future.into_future()),
-        give_way: GiveWay::default(),
+        outer_wait: OuterWait::default(),
         holds: HoldSet::default(),
     }
 }
@@ -52,7 +52,7 @@ pin_project_lite::pin_project! {
     pub struct Shield<F> {
         #[pin]
         future: F,
-        give_way: GiveWay,
+        outer_wait: OuterWait,
         holds: HoldSet,
     }
 }
@@ -62,7 +62,7 @@ impl<F: Future> Future for Shield<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let holder = ready!(this.holds.poll_shield(this.give_way, cx.waker()));
+        let holder = ready!(this.holds.poll_shield(this.outer_wait, cx.waker()));
         let output = ready!(stack::behind_barrier(Some(holder), || this.future.poll(cx)));
         *this.holds = HoldSet::default();
         Poll::Ready(output)

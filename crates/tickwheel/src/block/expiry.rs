@@ -21,8 +21,8 @@ use std::cell::Cell;
 use std::task::{Poll, Waker};
 
 use super::bounds::{BLIND_YIELDS, LONGEST_LOOK, MOST_YIELDS, NANOS_PER_MILLI, SHORTEST_LOOK};
-use super::give_way::GiveWay;
 use super::holds::Moment;
+use super::outer_wait::OuterWait;
 use crate::driver::forced_yield::{self, ForcedYield, is_noop};
 use crate::driver::{self, Timer};
 use crate::sync::per_thread;
@@ -62,7 +62,7 @@ enum Stage {
         excused: u8,
     },
     /// Both steps are over, so the body isn't polled any more. Enclosing blocks get to go first.
-    Ending(GiveWay),
+    Ending(OuterWait),
 }
 
 /// What shows that a deadline has passed, on a clock that is running.
@@ -323,12 +323,12 @@ impl Gate {
     }
 
     /// For a block that has passed both steps. From now on its body is not polled.
-    pub(super) fn begin_to_end(&mut self) -> &mut GiveWay {
+    pub(super) fn begin_to_end(&mut self) -> &mut OuterWait {
         if !matches!(self.stage, Stage::Ending(_)) {
-            self.stage = Stage::Ending(GiveWay::default());
+            self.stage = Stage::Ending(OuterWait::default());
         }
         match &mut self.stage {
-            Stage::Ending(give_way) => give_way,
+            Stage::Ending(outer_wait) => outer_wait,
             _ => unreachable!(),
         }
     }

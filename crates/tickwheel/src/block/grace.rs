@@ -11,9 +11,10 @@
 use std::mem::take;
 use std::sync::{Arc, Weak};
 
+use super::frame::Frame;
 use super::hold_set::HoldSet;
 use super::holds::Overrun;
-use super::stack::{self, Frame};
+use super::stack;
 use super::state::{AT_ONCE, BlockState, Cause, Due, Kind, Start};
 use crate::driver::Timer;
 use crate::sync::Relaxed;

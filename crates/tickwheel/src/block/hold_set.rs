@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 
-use super::give_way::{GiveWay, ShieldStart};
 use super::holds::{Holder, Overrun};
+use super::outer_wait::{OuterWait, ShieldStart};
 use super::stack;
 use super::state::BlockState;
 use crate::driver::forced_yield::is_noop;
@@ -23,10 +23,10 @@ pub(crate) struct HoldSet {
 impl HoldSet {
     /// For each poll of a shield. It is ready, with the enclosing blocks held, if the shield's future may
     /// be polled. The blocks in that future become the limits of the holder that it returns.
-    pub fn poll_shield(&mut self, give_way: &mut GiveWay, waker: &Waker) -> Poll<Arc<Holder>> {
+    pub fn poll_shield(&mut self, outer_wait: &mut OuterWait, waker: &Waker) -> Poll<Arc<Holder>> {
         let start = match self.holder {
             Some(_) => ShieldStart::OnTime,
-            None => ready!(give_way.poll_shield(waker)),
+            None => ready!(outer_wait.poll_shield(waker)),
         };
         if start == ShieldStart::AfterUnwaited && !is_noop(waker) {
             // Its release will refuse all further shields, which ends a loop of them. So that it

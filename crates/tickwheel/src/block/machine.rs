@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
 use super::state::{BlockState, Kind, Start};
-use super::{give_way, shared_poll, stack};
+use super::{outer_wait, shared_poll, stack};
 use crate::driver::forced_yield::is_noop;
 use crate::driver::{self, Registration, Timer, last_timeout};
 use crate::sync::Relaxed;
@@ -173,7 +173,7 @@ impl Block {
             }
             // One that waits for an outer deadline has passed its own gate before.
             let waits_for_outer = |it: &Arc<BlockState>| it.outer_deadline.load(Relaxed) != 0;
-            if frame.is_given_way_to.get() && !frame.block().is_some_and(waits_for_outer) {
+            if frame.is_gate_open.get() && !frame.block().is_some_and(waits_for_outer) {
                 self.gate.open();
             }
             state = frame.state.take();
@@ -263,7 +263,7 @@ impl Block {
             return Poll::Pending;
         }
         let proven = question.proven();
-        if give_way::unproven_deadline(proven, waker).is_some() {
+        if outer_wait::unproven_deadline(proven, waker).is_some() {
             // Only a state has room to note that deadline.
             self.share();
             return self.poll_gate(body, waker);

@@ -14,12 +14,16 @@ mod budget_tree;
 
 mod state;
 
+mod closing;
+
 mod observers;
 mod suspension;
 
+mod frame;
+
 pub(crate) mod stack;
 
-pub(crate) mod give_way;
+pub(crate) mod outer_wait;
 
 pub(crate) mod hold_set;
 

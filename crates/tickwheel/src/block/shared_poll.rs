@@ -9,7 +9,7 @@ use std::task::{Poll, Waker, ready};
 use super::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
 use super::holds::{Moment, Verdict};
 use super::state::{AT_ONCE, BlockState, Cause, Due, Kind, Locked};
-use super::{give_way, grace, stack};
+use super::{grace, outer_wait, stack};
 use crate::driver::wake_all;
 use crate::sync::Relaxed;
 use crate::time::{Elapsed, ElapsedKind, Limit, NEVER};
@@ -208,7 +208,7 @@ fn take_on_outer_deadline(state: &BlockState, proven: Moment<'_>, waker: &Waker)
     if state.outer_deadline.load(Relaxed) != 0 {
         return false;
     }
-    let outer = give_way::unproven_deadline(proven, waker);
+    let outer = outer_wait::unproven_deadline(proven, waker);
     state.outer_deadline.store(outer.unwrap_or(0), Relaxed);
     outer.is_some()
 }
@@ -226,16 +226,16 @@ fn end_or_start_grace(
         grace::release_holds(grace);
     }
     // A `with_grace` never waits for an outer block: it must return its error for clean-up to start.
-    let may_give_way = !matches!(block.kind, Kind::Call(_));
+    let may_wait_for_outer = !matches!(block.kind, Kind::Call(_));
     let proven = proven(block.or_grace(), question);
-    if may_give_way && take_on_outer_deadline(block.or_grace(), proven, waker) {
+    if may_wait_for_outer && take_on_outer_deadline(block.or_grace(), proven, waker) {
         return Some(start_over(gate, BodyPoll::Skipped, waker));
     }
-    let (needs_grace, give_way) = (grace::is_needed(block), gate.begin_to_end());
-    let is_giving_way = may_give_way
-        && (give_way.poll_before_end(proven, waker).is_pending()
-            || (needs_grace && give_way.poll_before_grace(waker).is_pending()));
-    if is_giving_way || gate.poll_report(timer, waker).is_pending() {
+    let (needs_grace, outer_wait) = (grace::is_needed(block), gate.begin_to_end());
+    let is_waiting_for_outer = may_wait_for_outer
+        && (outer_wait.poll_before_end(proven, waker).is_pending()
+            || (needs_grace && outer_wait.poll_before_grace(waker).is_pending()));
+    if is_waiting_for_outer || gate.poll_report(timer, waker).is_pending() {
         return Some(Poll::Pending);
     }
 

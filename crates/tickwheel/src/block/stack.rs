@@ -7,104 +7,18 @@
 //! its deadline and origin, to a small array. Frames are made from those if anything inside looks.
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::budget_tree::{BudgetNode, Source};
+use super::budget_tree::BudgetNode;
+use super::frame::{Frame, Role, VisibleBlocks, shield_of};
 use super::holds::Holder;
-use super::state::{BlockState, Due, Kind, Start};
+use super::state::{BlockState, Kind, Start};
 use crate::driver::{self, Timer};
-use crate::sync::{Relaxed, per_thread};
-use crate::time::{Limit, NEVER, Origin, system};
-
-pub(super) struct Frame {
-    role: Role,
-    /// The timer that it makes current, unless it has a `state`.
-    pub timer: Option<Timer>,
-    passes_timer: bool,
-    pub state: OnceCell<Arc<BlockState>>,
-    /// Something inside has stopped for this block, which is due by the clock.
-    pub is_given_way_to: Cell<bool>,
-    /// When, by the system clock, to conclude that this poll of the block will never return.
-    pub gives_up_at: Cell<u64>,
-    /// Counts towards the same conclusion, where the background thread can't be used.
-    pub extra_yields: Cell<u16>,
-}
-
-enum Role {
-    Block(Start),
-    /// Only makes its timer the current one.
-    Timer,
-    /// Hides the blocks below it, but not their timer.
-    Barrier,
-    /// A barrier, with the holder that the blocks directly above it are the limits of.
-    Shield(Arc<Holder>),
-}
-
-impl Frame {
-    #[inline]
-    fn new(role: Role, timer: Option<Timer>, state: Option<Arc<BlockState>>) -> Frame {
-        Frame {
-            role,
-            passes_timer: timer.is_some() || state.as_ref().is_some_and(|it| it.passes_timer),
-            timer,
-            state: state.map_or_else(OnceCell::new, OnceCell::from),
-            is_given_way_to: Cell::new(false),
-            gives_up_at: Cell::new(NEVER),
-            extra_yields: Cell::new(0),
-        }
-    }
-
-    #[inline]
-    fn passed_timer(&self) -> Option<&Timer> {
-        match self.state.get() {
-            Some(state) => self.passes_timer.then(|| state.timer()),
-            None => self.timer.as_ref(),
-        }
-    }
-
-    /// The state of the block or of its grace, if it has one.
-    pub fn block(&self) -> Option<&Arc<BlockState>> {
-        self.state.get().map(BlockState::or_grace)
-    }
-
-    /// [`block`](Self::block), moved to the heap if it isn't there yet.
-    pub fn share(&self) -> &Arc<BlockState> {
-        let Role::Block(start) = self.role else {
-            unreachable!("only a block's frame is shared");
-        };
-        let new = || BlockState::new(self.timer.clone(), self.timer.is_some(), start, Kind::Plain);
-        self.state.get_or_init(new).or_grace()
-    }
-
-    /// Whether the block is due by the clock. If so, it has a state.
-    pub fn find_due(&self) -> Option<Due> {
-        if let (None, Role::Block(Start { when, .. })) = (self.state.get(), &self.role) {
-            let now = || self.timer.as_ref().map_or_else(system::now, Timer::now);
-            if *when >= NEVER || *when > now().as_nanos() {
-                return None;
-            }
-        }
-        self.share().apply_touch();
-        self.share().due_by_clock()
-    }
-
-    /// Lets the block end without waiting at its gate.
-    pub fn give_way(&self, due: Due) {
-        self.share().gated.store(due.when, Relaxed);
-        self.is_given_way_to.set(true);
-    }
-
-    fn deadline_on(&self, timer: Option<&Timer>) -> u64 {
-        match (self.block(), &self.role) {
-            (Some(state), _) => state.deadline_on(timer),
-            (None, Role::Block(start)) => Timer::translate(start.when, self.timer.as_ref(), timer),
-            (None, _) => NEVER,
-        }
-    }
-}
+use crate::sync::per_thread;
+use crate::time::{Limit, NEVER, Origin};
 
 /// It has no destructor, so that it still works in those of other thread-locals.
 struct Stack {
@@ -125,7 +39,7 @@ struct Stack {
     is_exiting: Cell<bool>,
 }
 
-/// Any more get frames.
+/// The most plain blocks that the array holds. Further ones get a whole frame.
 const MOST_PLAIN: usize = 4;
 
 /// The value of `plain_count` directly inside a shield, where the next block needs a whole frame.
@@ -230,24 +144,6 @@ impl Stack {
 fn grow(frames: &mut Vec<Frame>) {
     let _ = FREE_AT_EXIT.try_with(|_| ());
     frames.reserve(1);
-}
-
-/// The innermost shield's holder, unless a block that is its limit already comes after it.
-fn shield_of(frames: &[Frame]) -> Option<&Arc<Holder>> {
-    let is_call = |frame: &Frame| {
-        frame
-            .state
-            .get()
-            .is_some_and(|it| matches!(it.kind, Kind::Call(_)))
-    };
-    for frame in frames.iter().rev() {
-        match &frame.role {
-            Role::Shield(holder) => return Some(holder),
-            Role::Block(_) if !is_call(frame) => return None,
-            _ => {}
-        }
-    }
-    None
 }
 
 /// The holder of the shield that the caller is directly in, if any.
@@ -359,34 +255,6 @@ pub(crate) fn on_timer<R>(timer: &mut Option<Timer>, f: impl FnOnce() -> R) -> R
 /// Runs `f` where it sees no enclosing block. The blocks that it polls become the holder's limits.
 pub(crate) fn behind_barrier<R>(holder: Option<Arc<Holder>>, f: impl FnOnce() -> R) -> R {
     within(holder.map_or(Role::Barrier, Role::Shield), &mut None, f)
-}
-
-/// The blocks that can be seen from the top of these frames, innermost first.
-pub(super) struct VisibleBlocks<'a>(&'a [Frame]);
-
-impl<'a> Iterator for VisibleBlocks<'a> {
-    type Item = &'a Frame;
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a Frame> {
-        loop {
-            let (frame, below) = std::mem::take(&mut self.0).split_last()?;
-            if let Role::Barrier | Role::Shield(_) = frame.role {
-                return None;
-            }
-            if !frame
-                .block()
-                .is_some_and(|it| matches!(it.kind, Kind::Grace(_)))
-            {
-                self.0 = below;
-            }
-            let state = frame.state.get();
-            let is_hidden = state.is_some_and(|it| it.is_in_outer_grace.load(Relaxed));
-            if matches!(frame.role, Role::Block(_)) && !is_hidden {
-                return Some(frame);
-            }
-        }
-    }
 }
 
 /// Calls `f` with the blocks that can be seen from the top of the stack.

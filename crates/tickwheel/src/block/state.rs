@@ -18,7 +18,6 @@
 //! came first, that fails and the parker wakes itself; if it came second, the mover sees the flag.
 //! A block may take the lock of one inside it while it holds its own, and never the reverse.
 
-use std::ops::Deref;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic as plain;
 use std::sync::{Arc, OnceLock, Weak};
@@ -33,21 +32,21 @@ use super::overdue_watch::Occasion;
 use super::window::Window;
 use crate::driver::{Registration, Timer, background, wake_all};
 use crate::sync::{self, AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
-use crate::time::{Elapsed, ElapsedKind, Instant, Limit, NEVER, Origin, RescheduleError, ticks};
+use crate::time::{Elapsed, Instant, Limit, NEVER, Origin, RescheduleError, ticks};
 
 pub(super) const SUSPENDED: u64 = NEVER + 1;
-const EXPIRED: u64 = NEVER + 2;
-const FINISHED: u64 = NEVER + 3;
+pub(super) const EXPIRED: u64 = NEVER + 2;
+pub(super) const FINISHED: u64 = NEVER + 3;
 
 /// The tick of an end that is no deadline, and so waits for no clock.
 pub(crate) const AT_ONCE: u64 = 0;
 
 pub(crate) struct BlockState {
-    when: AtomicU64,
+    pub(super) when: AtomicU64,
     /// The earliest cancellation, or `NEVER`. It is written under the lock.
-    cancelled_at: AtomicU64,
+    pub(super) cancelled_at: AtomicU64,
     /// The deadline that the block had when it ended.
-    last: AtomicU64,
+    pub(super) last: AtomicU64,
     pub(super) start: Start,
     timer: Option<Timer>,
     /// In place of `timer`, for a block that had yet to choose one. What shares a block from inside
@@ -108,7 +107,7 @@ pub(crate) enum Kind {
 pub(super) struct Locked {
     pub holds: Option<Box<Holds>>,
     pub calls: Option<Box<Calls>>,
-    cancellation: Option<Box<Elapsed>>,
+    pub cancellation: Option<Box<Elapsed>>,
     pub budget: Option<Arc<BudgetNode>>,
     /// The error of the block's budgets, once they have ended for good.
     pub budget_end: Option<Elapsed>,
@@ -314,38 +313,6 @@ impl BlockState {
         }
     }
 
-    /// Makes the block due at the tick `at`, whatever happens to its deadline.
-    pub fn cancel(&self, at: u64, error: Elapsed) {
-        let now = self.now();
-        let mut locked = self.locked.lock();
-        if self.how_ended().is_some() {
-            // The block may have only just stopped, and not yet told its budgets.
-            return BlockState::announce_end(locked);
-        }
-        self.cancelled_at.fetch_min(at, Relaxed);
-        // An error that the budgets have been given stands, even against an earlier clock reading.
-        let is_final = locked.budget_end.is_some();
-        let earlier = locked.cancellation.take();
-        let earlier = earlier.filter(|it| is_final || it.when() <= error.when());
-        locked.cancellation = Some(earlier.unwrap_or_else(|| error.into()));
-        // This is decided under the lock, so that the block and its budgets get the same error.
-        if at == AT_ONCE && !is_final && locked.budgets_held_until(now).is_none() {
-            locked.budget_end = locked.cancellation.as_deref().cloned();
-        }
-        BlockState::announce_end(locked);
-        self.moved(true);
-    }
-
-    /// Releases the lock, and ends the block's budgets if their error has been decided.
-    fn announce_end(locked: impl Deref<Target = Locked>) {
-        let end = locked.budget.as_ref().zip(locked.budget_end.as_ref());
-        let end = end.map(|(node, error)| (node.clone(), error.clone()));
-        drop(locked);
-        if let Some((node, error)) = end {
-            node.announce(&error);
-        }
-    }
-
     #[inline]
     pub(super) fn next_due(&self) -> Due {
         let due = |when, cause| Due { when, cause };
@@ -415,94 +382,6 @@ impl BlockState {
             .compare_exchange(old, new, AcqRel, Acquire)
             .is_ok()
     }
-
-    /// Stops all further moves, unless what was due has been moved. [`Self::close`] must follow.
-    pub(super) fn try_stop(
-        &self,
-        due: Due,
-        has_grace: bool,
-        locked: &mut Locked,
-    ) -> Option<Elapsed> {
-        if !self.confirm(due) {
-            return None;
-        }
-        if due.cause == Cause::Deadline {
-            self.last.store(due.when, Relaxed);
-            // With a grace it isn't expired yet, as the body may still complete.
-            let mark = if has_grace { FINISHED } else { EXPIRED };
-            if !self.swap_if(due.when, mark) {
-                return None;
-            }
-        } else {
-            self.stop();
-        }
-        let error = self.error(due, locked);
-        locked.budget_end.get_or_insert(error.clone());
-        Some(error)
-    }
-
-    /// Stops all further moves, whatever the deadline.
-    #[inline]
-    pub(super) fn stop(&self) {
-        if let Kind::Child(_) = self.kind {
-            // It has no deadline, and no handle to race with.
-            return self.when.store(FINISHED, Relaxed);
-        }
-        let _ = self.when.fetch_update(AcqRel, Acquire, |when| {
-            let is_running = how_ended(when).is_none();
-            is_running.then(|| self.last.store(when, Relaxed))?;
-            Some(FINISHED)
-        });
-    }
-
-    /// For a block that has stopped, once it is certain that its own deadline has ended it.
-    pub(super) fn mark_expired(&self) {
-        self.when.swap(EXPIRED, AcqRel);
-    }
-
-    /// Ends the budgets of a block that has stopped, and lets go of every waker.
-    ///
-    /// `error` is called only if a budget or a handle could ever ask for it.
-    #[inline]
-    pub(super) fn close(self: &Arc<Self>, error: impl FnOnce() -> Elapsed) {
-        let has_handles = Arc::strong_count(self) > 1;
-        let mut locked = self.locked.lock();
-        let has_budget = locked.budget.is_some();
-        if has_handles || has_budget {
-            locked.budget_end.get_or_insert_with(error);
-        }
-        BlockState::announce_end(locked);
-        if has_budget {
-            // The node refers to this block, so it can't be kept.
-            let node = self.locked.lock().budget.take();
-            drop(node);
-        }
-        if let Kind::Child(wait) = &self.kind {
-            wait.cancel();
-        }
-        self.registration.cancel(self.timer());
-        self.moved(false);
-    }
-
-    pub(super) fn error(&self, due: Due, locked: &Locked) -> Elapsed {
-        let window = self.window().map(Window::limit);
-        let (kind, limit) = match (due.cause, &locked.cancellation) {
-            (Cause::Budget, _) => {
-                let elapsed = self.parent_budget().and_then(|node| node.elapsed());
-                return elapsed
-                    .expect("a child is due once its budget has ended")
-                    .clone();
-            }
-            (Cause::Cancellation, Some(error)) => return Elapsed::clone(error),
-            (Cause::Window, _) => (ElapsedKind::Idle, window),
-            _ => (
-                window.map_or(ElapsedKind::Deadline, |_| ElapsedKind::Total),
-                (due.when == self.start.when).then_some(self.start.origin.limit),
-            ),
-        };
-        let origin = self.start.origin.with_limit(limit.unwrap_or(Limit::NONE));
-        Elapsed::new(due.when, kind, origin)
-    }
 }
 
 impl Locked {
@@ -528,7 +407,7 @@ impl Locked {
 }
 
 #[inline]
-fn how_ended(when: u64) -> Option<RescheduleError> {
+pub(super) fn how_ended(when: u64) -> Option<RescheduleError> {
     match when {
         EXPIRED => Some(RescheduleError::Expired),
         FINISHED => Some(RescheduleError::Finished),

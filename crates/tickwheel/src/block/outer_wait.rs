@@ -1,7 +1,7 @@
 //! Stopping for an enclosing block that is due, so that it can end first.
 //!
-//! What gives way returns `Pending`, and wakes itself. Usually the enclosing block then ends in that
-//! same poll. There are three other cases:
+//! The caller (an inner block, a checkpoint or a shield) *gives way*: it returns `Pending`, and wakes
+//! itself. Usually the enclosing block then ends in that same poll. There are three other cases:
 //!
 //! - A holder keeps the block from ending. We *park*: we leave our waker with the block.
 //! - Each `FuturesUnordered` in between doubles the yields that it takes to reach the block. After
@@ -15,17 +15,18 @@ use std::task::{Poll, Waker};
 
 use super::bounds::{LONGEST_LOOK, MOST_YIELDS, NANOS_PER_MILLI};
 use super::budget_tree::BudgetNode;
+use super::frame::Frame;
 use super::holds::{Holds, Moment, Overrun};
-use super::stack::{self, Frame};
+use super::stack;
 use super::state::{BlockState, Due};
 use crate::driver::{self, Registration, Timer, background};
 use crate::time::{NEVER, system};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct GiveWay {
+pub(crate) struct OuterWait {
     yields: u8,
-    /// The block's count of verdicts at our last poll. If it has changed, our yield reached the block.
-    /// It is zero if there was none, and in bytes so that it adds no padding to a `Timeout`.
+    /// How often the outer block had checked its holders at our last poll. A change means that our yield
+    /// reached it. It is zero before our first poll, and is in bytes to add no padding to a `Timeout`.
     verdicts_seen: [u8; 4],
 }
 
@@ -58,14 +59,14 @@ struct DueBlock<'a> {
     has_waker: bool,
 }
 
-impl GiveWay {
+impl OuterWait {
     /// For a block that is about to end: an outer one that is due too should be the one to report.
     ///
     /// `proven` is how far the caller's gate has shown time to have passed. For an outer deadline after
     /// that, see [`unproven_deadline`].
     pub(super) fn poll_before_end(&mut self, proven: Moment<'_>, waker: &Waker) -> Poll<()> {
         let must_stop = |block: &DueBlock<'_>| !block.is_held && block.unproven(proven).is_none();
-        // One that is held can't end, but its holder may be about to be released: so one yield.
+        // A held block can't end, but its holder may be about to finish, so yield once before going on.
         let mut is_any_held = false;
         let step = self.step(waker, must_stop, |holds, _| {
             is_any_held |= !holds.is_empty()
@@ -134,7 +135,7 @@ impl GiveWay {
             let due = blocks.filter_map(|frame| DueBlock::find(frame, waker));
             let (stopping, passing): (Vec<_>, Vec<_>) = due.partition(must_stop);
             for block in &stopping {
-                block.frame.give_way(block.due);
+                block.frame.open_gate(block.due);
             }
             if let Some(innermost) = stopping.first() {
                 return Some(self.stop_for(innermost));
