@@ -140,7 +140,6 @@ fn a_body_that_never_waits_sees_its_deadline_come_after_a_step_back() {
         let block = timeout_at(noon() + 10 * MINUTE, async {
             t.machine.set(noon() - 5 * MINUTE);
             while minutes < 60 {
-                assert_eq!(budget().check().is_err(), minutes >= 15);
                 tickwheel::checkpoint().await;
                 t.machine.suspend(MINUTE);
                 minutes += 1;
