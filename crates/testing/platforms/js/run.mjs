@@ -57,15 +57,17 @@ async function inChromium(page) {
     ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
   ];
   const url = `http://127.0.0.1:${server.address().port}/`;
-  const chromium = spawn("chromium", [...flags, url], { stdio: "ignore" });
-  const exited = once(chromium, "exit");
+  const chromium = spawn("chromium", [...flags, url], { stdio: ["ignore", "ignore", "pipe"] });
+  // Its children outlive it and write to the profile. They share this pipe, which closes after the last.
+  chromium.stderr.resume();
+  const exited = once(chromium, "close");
   try {
     return (await once(server, "passed", { signal: AbortSignal.timeout(PATIENCE_MS) }))[0];
   } finally {
     chromium.kill();
     await exited;
     server.close().closeAllConnections();
-    rmSync(profile, { recursive: true, maxRetries: 10 });
+    rmSync(profile, { recursive: true });
   }
 }
 
