@@ -230,6 +230,10 @@ impl DueBlock<'_> {
 /// The latest deadline of an enclosing block that is due by the clock, but came after `proven`. That
 /// block should report, and may not yet, so the caller takes this deadline through its own gate first.
 pub(super) fn unproven_deadline(proven: Moment<'_>, waker: &Waker) -> Option<u64> {
+    // Under a nested `block_on` a local driver can't turn, and nothing else could end that wait.
+    if driver::has_local() {
+        return None;
+    }
     stack::with_blocks(|blocks| {
         let due = blocks.filter_map(|frame| DueBlock::find(frame, waker));
         let unheld = due.filter(|block| !block.is_held);

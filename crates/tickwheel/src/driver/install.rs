@@ -125,7 +125,12 @@ fn local_timer() -> Option<Timer> {
 /// True on the web and under a `local` driver. There a task can't be woken from the background thread,
 /// and one that wakes itself may keep its runtime from turning.
 pub(crate) fn is_single_threaded() -> bool {
-    !crate::sync::HAS_THREADS || HAS_LOCAL.get()
+    !crate::sync::HAS_THREADS || has_local()
+}
+
+/// Whether this thread has been given a `local` driver.
+pub(crate) fn has_local() -> bool {
+    HAS_LOCAL.get()
 }
 
 /// Whether the time can be read without knowing which timer [`installed`] would give.

@@ -44,7 +44,7 @@ pub(crate) use coop::{has_coop_budget, is_coop_budget_known};
 pub(crate) use engine::{Engine, STALL, Turning};
 pub use install::{Lookup, install, install_lookup, try_install};
 pub(crate) use install::{
-    all_on_system_clock, choose_late, installed, is_installed, is_single_threaded,
+    all_on_system_clock, choose_late, has_local, installed, is_installed, is_single_threaded,
 };
 pub use lifecycle::Driver;
 pub use local::{LocalDriver, local};
