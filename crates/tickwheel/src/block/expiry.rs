@@ -47,7 +47,7 @@ enum Stage {
     },
     /// It waits, and the clock will decide.
     WaitingByClock,
-    /// The clock is past the deadline but no turn has come, so it polls itself and goes on counting.
+    /// The clock is past the deadline but no turn has come. It goes on counting, and may poll itself.
     Unturned {
         since: Stamp,
         polls: u8,
@@ -250,8 +250,8 @@ impl Gate {
         let Some(since) = unturned else {
             return self.wait(Stage::Waiting { polls }, question.when);
         };
-        // Under a nested `block_on` the turn that would wake the task may be unable to run.
-        if !driver::is_single_threaded() {
+        // Under a nested `block_on` a runtime's turn may be unable to run. The background thread's can.
+        if !question.timer.engine().turns_in_background() && !driver::is_single_threaded() {
             question.waker.wake_by_ref();
         }
         self.wait(Stage::Unturned { since, polls }, question.when)

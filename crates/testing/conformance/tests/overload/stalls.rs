@@ -87,6 +87,21 @@ fn a_block_that_a_checkpoint_finds_due_expires_and_no_other_does() {
 }
 
 #[test]
+fn an_overdue_block_sleeps_until_the_background_thread_turns() {
+    let timer = tickwheel::Timer::background();
+    for _ in 0..50 {
+        let mut polls = 0;
+        let body = std::future::poll_fn(|_| {
+            polls += 1;
+            std::task::Poll::<()>::Pending
+        });
+        assert!(futures::executor::block_on(timer.timeout_at(timer.now(), body)).is_err());
+        // One for the turn, one for each look, and the yields.
+        assert!(polls <= 16, "{polls}");
+    }
+}
+
+#[test]
 fn a_deadline_in_the_past_ends_a_block_on_a_runtime_that_can_not_turn() {
     for runtime in single_threads() {
         let moved = async |deadline: tickwheel::Deadline| {
