@@ -251,7 +251,8 @@ impl<S: Storage> Hierarchy<S> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))] // one copy, to save flash
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn vacate(&mut self, bucket: usize) {
         self.occupied.remove(bucket);
         if self.draining == Some(bucket) {
