@@ -19,7 +19,7 @@ macro_rules! on_every_executor {
         mod $scenario {
             #[wasm_bindgen_test::wasm_bindgen_test]
             async fn in_node() {
-                super::$scenario(&$crate::executor::start()).await;
+                super::$scenario(&$crate::executor::start_after_a_turn().await).await;
             }
         }
     )+};
@@ -75,6 +75,13 @@ pub fn start() -> Run {
         timer: Timer::current(),
     };
     Run::start(host, 1, Default::default())
+}
+
+/// Scenarios share this thread, in an order that the linker chooses. A turn ends any forced yield that
+/// the last one left unfinished, which would give the next one's blocks an extra poll.
+pub async fn start_after_a_turn() -> Run {
+    start().timer().sleep(Duration::from_millis(1)).await;
+    start()
 }
 
 #[derive(Clone, Debug)]
