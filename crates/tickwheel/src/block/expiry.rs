@@ -5,8 +5,8 @@
 //! 1. **The executor has looked at its I/O since the deadline** ([`Gate::poll_passed`]).
 //!    - A runtime does that before each turn of its timer, so a turn past the deadline is the proof.
 //!    - The background thread's turn proves nothing. We take a *second look*: we wait again, for as
-//!      long as this poll came late, within 1 to 50 ms, and longer if a stall interrupts that. A look
-//!      also counts for earlier deadlines of its task, and for those first polled later on its thread.
+//!      long as this poll came late, within 1 to 50 ms, and longer if a stall interrupts that. If long
+//!      enough, a look also counts for other deadlines: see [`past_looks`].
 //!    - If polls go on for 50 ms past the deadline with no turn, none is coming, and the clock decides.
 //! 2. **The body has then had a fair poll** ([`Gate::should_yield`]). We yield and poll it again:
 //!    - while the task had no coop budget, or four times if there is no adapter to ask;
@@ -17,15 +17,13 @@
 //! zero limit, and for an end that is no deadline. A `checkpoint()` skips both steps. A sleep needs
 //! only a turn. Every wait here is bounded, so a busy body or a greedy sibling can't hold a block.
 
-use std::cell::Cell;
 use std::task::{Poll, Waker};
 
 use super::bounds::{BLIND_YIELDS, LONGEST_LOOK, MOST_YIELDS, NANOS_PER_MILLI, SHORTEST_LOOK};
-use super::holds::Moment;
-use super::outer_wait::OuterWait;
+use super::outer_wait::{OuterWait, Proven};
+use super::past_looks;
 use crate::driver::forced_yield::{self, ForcedYield, is_noop};
 use crate::driver::{self, Timer};
-use crate::sync::per_thread;
 use crate::time::{Limit, NEVER};
 
 /// One future's progress through the rule. It is seven bytes, to keep a `Timeout` small.
@@ -96,24 +94,27 @@ pub(crate) struct Question<'a> {
 }
 
 impl<'a> Question<'a> {
-    /// How far time is known to have passed, once the gate has let this deadline through.
-    pub(super) fn proven(self) -> Moment<'a> {
+    /// The deadlines that may expire, once the gate has let this one through.
+    pub(super) fn proven(self) -> Proven<'a> {
         let (timer, engine) = (self.timer, self.timer.engine());
-        let looked_at_io = if is_noop(self.waker) || engine.is_exact() {
-            NEVER
-        } else if engine.turns_in_background() {
-            last_look_began(self, true)
-        } else {
-            engine.turned()
-        };
         // A deadline that went by the clock says nothing of anyone's I/O.
-        let own = if self.proof == Proof::Clock {
-            0
+        let own = (self.proof != Proof::Clock).then_some(self.when);
+        let (earliest, latest) = if is_noop(self.waker) || engine.is_exact() {
+            (0, NEVER)
+        } else if !engine.turns_in_background() {
+            (0, engine.turned().max(own.unwrap_or(0)))
+        } else if let Some(own) = own {
+            // An earlier deadline is further overdue, and may need a longer look.
+            let look = past_looks::latest_for(own, timer, self.waker, true);
+            (own, look.unwrap_or(own))
         } else {
-            self.when
+            (NEVER, 0)
         };
-        let tick = looked_at_io.max(own);
-        Moment { timer, tick }
+        Proven {
+            timer,
+            earliest,
+            latest,
+        }
     }
 
     fn goes_by_clock(self) -> bool {
@@ -258,10 +259,11 @@ impl Gate {
     }
 
     fn take_second_look(&mut self, question: Question<'_>) -> Result<(), WakeAt> {
-        if question.when <= last_look_began(question, self.is_new()) {
+        let Question { timer, waker, .. } = question;
+        if past_looks::latest_for(question.when, timer, waker, self.is_new()).is_some() {
             return Ok(());
         }
-        let now = question.timer.now().as_nanos();
+        let now = timer.now().as_nanos();
         let look_for = |since: u64| {
             let late = now.saturating_sub(since) / NANOS_PER_MILLI;
             late.clamp(SHORTEST_LOOK.into(), LONGEST_LOOK.into()) as u8
@@ -279,7 +281,7 @@ impl Gate {
         if now < end {
             return self.wait(Stage::Looking { began, millis }, end);
         }
-        remember_look(question, began.plus(0, now));
+        past_looks::remember(timer, waker, began.plus(0, now), millis);
         Ok(())
     }
 
@@ -352,44 +354,5 @@ impl Stamp {
     fn plus(self, millis: u8, now: u64) -> u64 {
         let age = ((now / 1_000) as u32).wrapping_sub(u32::from_ne_bytes(self.0));
         (now / 1_000).saturating_sub(age.into()) * 1_000 + u64::from(millis) * NANOS_PER_MILLI
-    }
-}
-
-/// A second look that has finished.
-#[derive(Clone, Copy)]
-struct Look {
-    clock: usize,
-    task: usize,
-    began: u64,
-}
-
-// The engine also keeps its last look, for a task that moves between workers. Without these, timeouts
-// that expired long ago and are awaited one after another would each take a look.
-per_thread!(static LAST_LOOK: Cell<Option<Look>> = Cell::new(None));
-
-fn remember_look(question: Question<'_>, began: u64) {
-    let (clock, task) = (
-        Timer::clock_of(Some(question.timer)),
-        question.waker.data().addr(),
-    );
-    LAST_LOOK.with(|look| look.set(Some(Look { clock, task, began })));
-    *question.timer.engine().last_look.lock() = (task, began);
-}
-
-/// When the last usable second look began, or zero. A future that was already waiting trusts only its
-/// own task's look: another task may have been a nested `block_on`, which stalled this executor.
-fn last_look_began(question: Question<'_>, trusts_other_tasks: bool) -> u64 {
-    let (clock, task) = (
-        Timer::clock_of(Some(question.timer)),
-        question.waker.data().addr(),
-    );
-    let counts = |look: &Look| look.clock == clock && (trusts_other_tasks || look.task == task);
-    let on_thread = LAST_LOOK
-        .with(Cell::get)
-        .filter(counts)
-        .map_or(0, |look| look.began);
-    match *question.timer.engine().last_look.lock() {
-        (last_task, began) if last_task == task => on_thread.max(began),
-        _ => on_thread,
     }
 }

@@ -9,6 +9,7 @@ mod window;
 
 mod holds;
 mod overdue_watch;
+mod past_looks;
 
 mod budget_tree;
 

@@ -16,9 +16,9 @@ use std::task::{Poll, Waker};
 use super::bounds::{LONGEST_LOOK, MOST_YIELDS, NANOS_PER_MILLI};
 use super::budget_tree::BudgetNode;
 use super::frame::Frame;
-use super::holds::{Holds, Moment, Overrun};
+use super::holds::{Holds, Overrun};
 use super::stack;
-use super::state::{BlockState, Due};
+use super::state::{AT_ONCE, BlockState, Due};
 use crate::driver::{self, Registration, Timer, background};
 use crate::time::{NEVER, system};
 
@@ -38,6 +38,14 @@ pub(super) enum ShieldStart {
     Late,
     /// One is, and another shield has already come and gone since.
     AfterUnwaited,
+}
+
+/// The deadlines that an inner block's gate has shown to have passed, as ticks of its timer.
+#[derive(Clone, Copy)]
+pub(super) struct Proven<'a> {
+    pub timer: &'a Timer,
+    pub earliest: u64,
+    pub latest: u64,
 }
 
 /// What is decided while the stack is borrowed, and done afterwards.
@@ -62,9 +70,8 @@ struct DueBlock<'a> {
 impl OuterWait {
     /// For a block that is about to end: an outer one that is due too should be the one to report.
     ///
-    /// `proven` is how far the caller's gate has shown time to have passed. For an outer deadline after
-    /// that, see [`unproven_deadline`].
-    pub(super) fn poll_before_end(&mut self, proven: Moment<'_>, waker: &Waker) -> Poll<()> {
+    /// For an outer deadline that is not in `proven`, see [`unproven_deadline`].
+    pub(super) fn poll_before_end(&mut self, proven: Proven<'_>, waker: &Waker) -> Poll<()> {
         let must_stop = |block: &DueBlock<'_>| !block.is_held && block.unproven(proven).is_none();
         // A held block can't end, but its holder may be about to finish, so yield once before going on.
         let mut is_any_held = false;
@@ -219,17 +226,20 @@ impl DueBlock<'_> {
         })
     }
 
-    /// Its deadline on the timer of `proven`, if that is too late for `proven` to let it expire.
-    fn unproven(&self, proven: Moment<'_>) -> Option<u64> {
+    /// Its deadline on the timer of `proven`, if `proven` does not let it expire.
+    fn unproven(&self, proven: Proven<'_>) -> Option<u64> {
         let timer = self.frame.share().timer();
         let when = Timer::translate(self.due.when, Some(timer), Some(proven.timer));
-        (when > proven.tick && !timer.engine().is_exact()).then_some(when)
+        // Looks last whole milliseconds, so a deadline that is just earlier needs no longer one.
+        let earliest = proven.earliest.saturating_sub(NANOS_PER_MILLI);
+        let goes_by_clock = self.due.when == AT_ONCE || timer.engine().is_exact();
+        (!goes_by_clock && !(earliest..=proven.latest).contains(&when)).then_some(when)
     }
 }
 
-/// The latest deadline of an enclosing block that is due by the clock, but came after `proven`. That
+/// The latest deadline of an enclosing block that is due by the clock, but is not in `proven`. That
 /// block should report, and may not yet, so the caller takes this deadline through its own gate first.
-pub(super) fn unproven_deadline(proven: Moment<'_>, waker: &Waker) -> Option<u64> {
+pub(super) fn unproven_deadline(proven: Proven<'_>, waker: &Waker) -> Option<u64> {
     // Under a nested `block_on` a local driver can't turn, and nothing else could end that wait.
     if driver::has_local() {
         return None;

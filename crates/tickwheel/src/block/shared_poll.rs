@@ -8,6 +8,7 @@ use std::task::{Poll, Waker, ready};
 
 use super::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
 use super::holds::{Moment, Verdict};
+use super::outer_wait::Proven;
 use super::state::{AT_ONCE, BlockState, Cause, Due, Kind, Locked};
 use super::{grace, outer_wait, stack};
 use crate::driver::wake_all;
@@ -145,7 +146,8 @@ fn poll_due(
     };
     let outer_deadline = state.outer_deadline.load(Relaxed);
     if outer_deadline != 0 {
-        (question.when, question.proof) = (outer_deadline.max(due.when), Proof::LookAtIo);
+        // The block's own deadline has passed the gate already.
+        (question.when, question.proof) = (outer_deadline, Proof::LookAtIo);
     }
     if let Err(WakeAt(tick)) = gate.poll_passed(question) {
         arm(tick);
@@ -192,19 +194,20 @@ fn verdict(state: &BlockState, due: Due, waker: &Waker) -> Verdict {
     verdict
 }
 
-/// How far the gate has shown time to have passed. An outer deadline that passed with no turn doesn't
+/// The deadlines that the gate has shown to have passed. An outer one that passed with no turn doesn't
 /// count: under a nested `block_on`, the outer block's executor has yet to look at its I/O.
-fn proven<'a>(state: &BlockState, question: Question<'a>) -> Moment<'a> {
+fn proven<'a>(state: &BlockState, question: Question<'a>) -> Proven<'a> {
     let (mut proven, outer_deadline) = (question.proven(), state.outer_deadline.load(Relaxed));
-    if outer_deadline <= question.timer.engine().turned() {
-        proven.tick = proven.tick.max(outer_deadline);
+    if (1..=question.timer.engine().turned()).contains(&outer_deadline) {
+        proven.earliest = proven.earliest.min(outer_deadline);
+        proven.latest = proven.latest.max(outer_deadline);
     }
     proven
 }
 
 /// Whether the gate must start again, for an outer block that is due. That happens only once, so an outer
 /// deadline that keeps moving can't hold this block.
-fn take_on_outer_deadline(state: &BlockState, proven: Moment<'_>, waker: &Waker) -> bool {
+fn take_on_outer_deadline(state: &BlockState, proven: Proven<'_>, waker: &Waker) -> bool {
     if state.outer_deadline.load(Relaxed) != 0 {
         return false;
     }

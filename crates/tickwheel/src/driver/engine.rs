@@ -73,8 +73,9 @@ pub(crate) struct Engine {
     /// Where a turn sorts what it finds. It is kept so that a steady load allocates nothing.
     scratch: parking_lot::Mutex<Vec<DueEntry>>,
     tally: Tally,
-    /// The task that last finished a second look, and when that look began. See `block::expiry`.
-    pub last_look: parking_lot::Mutex<(usize, u64)>,
+    /// The task that last finished a second look, and the deadlines that it counts for. See
+    /// `block::past_looks`.
+    pub last_look: parking_lot::Mutex<(usize, std::ops::RangeInclusive<u64>)>,
 }
 
 struct Plan {
@@ -131,7 +132,7 @@ impl Engine {
             }),
             scratch: Default::default(),
             tally: Tally::default(),
-            last_look: Default::default(),
+            last_look: (0, 0..=0).into(),
         });
         let shard = |index| Shard {
             engine: engine.clone(),

@@ -86,6 +86,60 @@ fn a_block_that_a_checkpoint_finds_due_expires_and_no_other_does() {
     }
 }
 
+/// Polls `future` once, stalls for 100 ms, and gives the time from then until it is ready.
+fn time_to_end_after_a_stall(future: impl Future) -> std::time::Duration {
+    let (task, mut future) = (Task::default(), Box::pin(future));
+    assert!(task.poll(&mut future).is_pending());
+    thread::sleep(ms(100));
+    let start = std::time::Instant::now();
+    while task.poll(&mut future).is_pending() {
+        thread::sleep(ms(1) / 10);
+    }
+    start.elapsed()
+}
+
+// One preemption can use up a short look, so it must not stand in for the long one after a stall.
+#[test]
+fn a_short_look_does_not_cut_a_long_one_short() {
+    let timer = tickwheel::Timer::background();
+    for limit in [ms(0), ms(1)] {
+        // It begins after the stall, so it is hardly late.
+        let fresh = async || {
+            yield_once().await;
+            _ = timer.timeout(limit, pending::<()>()).await;
+        };
+        let inside = time_to_end_after_a_stall(timer.timeout(ms(40), fresh()));
+        assert!(inside >= ms(49), "{limit:?}: {inside:?}");
+        let twice_inside = async {
+            yield_once().await;
+            _ = timer.timeout(limit, fresh()).await;
+        };
+        let twice_inside = time_to_end_after_a_stall(timer.timeout(ms(40), twice_inside));
+        assert!(twice_inside >= ms(49), "{limit:?}: {twice_inside:?}");
+        let stalled = timer.timeout(ms(40), pending::<()>());
+        let beside = time_to_end_after_a_stall(join(stalled, fresh()));
+        assert!(beside >= ms(49), "{limit:?}: {beside:?}");
+    }
+}
+
+#[test]
+fn a_long_look_still_counts_after_a_short_one() {
+    let timer = tickwheel::Timer::background();
+    let long_ago = timer.now();
+    thread::sleep(ms(60));
+    let (task, mut looks) = (Task::default(), 0);
+    for _ in 0..10 {
+        let mut old = Box::pin(timer.timeout_at(long_ago, pending::<()>()));
+        // Yields take a few polls, and a look takes time.
+        if (0..20).all(|_| task.poll(&mut old).is_pending()) {
+            looks += 1;
+            _ = futures::executor::block_on(old);
+        }
+        _ = futures::executor::block_on(timer.timeout(ms(1), pending::<()>()));
+    }
+    assert!(looks <= 1, "{looks}");
+}
+
 #[test]
 fn an_overdue_block_sleeps_until_the_background_thread_turns() {
     let timer = tickwheel::Timer::background();
