@@ -229,7 +229,8 @@ impl DueBlock<'_> {
     /// Its deadline on the timer of `proven`, if `proven` does not let it expire.
     fn unproven(&self, proven: Proven<'_>) -> Option<u64> {
         let timer = self.frame.share().timer();
-        let when = Timer::translate(self.due.when, Some(timer), Some(proven.timer));
+        // Zero would mean that there is no outer deadline.
+        let when = Timer::translate(self.due.when, Some(timer), Some(proven.timer)).max(1);
         // Looks last whole milliseconds, so a deadline that is just earlier needs no longer one.
         let earliest = proven.earliest.saturating_sub(NANOS_PER_MILLI);
         let goes_by_clock = self.due.when == AT_ONCE || timer.engine().is_exact();
@@ -241,7 +242,7 @@ impl DueBlock<'_> {
 /// block should report, and may not yet, so the caller takes this deadline through its own gate first.
 pub(super) fn unproven_deadline(proven: Proven<'_>, waker: &Waker) -> Option<u64> {
     // Under a nested `block_on` a local driver can't turn, and nothing else could end that wait.
-    if driver::has_local() {
+    if driver::has_local() && !proven.timer.engine().turns_in_background() {
         return None;
     }
     stack::with_blocks(|blocks| {

@@ -199,8 +199,15 @@ fn verdict(state: &BlockState, due: Due, waker: &Waker) -> Verdict {
 fn proven<'a>(state: &BlockState, question: Question<'a>) -> Proven<'a> {
     let (mut proven, outer_deadline) = (question.proven(), state.outer_deadline.load(Relaxed));
     if (1..=question.timer.engine().turned()).contains(&outer_deadline) {
-        proven.earliest = proven.earliest.min(outer_deadline);
-        proven.latest = proven.latest.max(outer_deadline);
+        let (when, proof) = (outer_deadline, Proof::LookAtIo);
+        let outer = Question {
+            when,
+            proof,
+            ..question
+        }
+        .proven();
+        proven.earliest = proven.earliest.min(outer.earliest);
+        proven.latest = proven.latest.max(outer.latest);
     }
     proven
 }

@@ -3,6 +3,7 @@
 
 mod coop_budget;
 mod last_timeout;
+mod mixed_timers;
 mod neighbours;
 mod nested_blocks;
 mod nested_runtimes;
