@@ -272,16 +272,16 @@ impl Gate {
             Stage::Looking { began, millis } => (began, millis),
             _ => (Stamp::of(now), look_for(question.when)),
         };
-        // Each further look is at least twice as long, so there are few.
+        // Each further look is at least twice as long, or the longest, so there are few.
         let again = look_for(began.plus(millis, now));
-        if again >= 2 * millis {
+        if again > millis && again >= LONGEST_LOOK.min(2 * millis) {
             (began, millis) = (Stamp::of(now), again);
         }
         let end = began.plus(millis, now);
         if now < end {
             return self.wait(Stage::Looking { began, millis }, end);
         }
-        past_looks::remember(timer, waker, began.plus(0, now), millis);
+        past_looks::remember(question.when, timer, waker, began.plus(0, now), millis);
         Ok(())
     }
 

@@ -229,10 +229,15 @@ impl DueBlock<'_> {
     /// Its deadline on the timer of `proven`, if `proven` does not let it expire.
     fn unproven(&self, proven: Proven<'_>) -> Option<u64> {
         let timer = self.frame.share().timer();
-        // Zero would mean that there is no outer deadline.
-        let when = Timer::translate(self.due.when, Some(timer), Some(proven.timer)).max(1);
-        // Looks last whole milliseconds, so a deadline that is just earlier needs no longer one.
-        let earliest = proven.earliest.saturating_sub(NANOS_PER_MILLI);
+        let (from, to) = (Some(timer), Some(proven.timer));
+        let when = Timer::translate(self.due.when, from, to);
+        let earliest = if Timer::clock_of(from) == Timer::clock_of(to) {
+            // Looks last whole milliseconds, so a deadline that is just earlier needs no longer one.
+            proven.earliest.saturating_sub(NANOS_PER_MILLI)
+        } else {
+            // A translation can come out too early, by as long as this thread was preempted.
+            0
+        };
         let goes_by_clock = self.due.when == AT_ONCE || timer.engine().is_exact();
         (!goes_by_clock && !(earliest..=proven.latest).contains(&when)).then_some(when)
     }

@@ -24,13 +24,14 @@ struct Look {
 // its last look, for a task that moves between workers.
 per_thread!(static LOOKS: Cell<[Option<Look>; 2]> = Cell::new([None; 2]));
 
-/// Records a look of `millis`. It counts for a deadline whose own look would be at most twice as long.
+/// Records a look of `millis` that was taken for the deadline `when`. It also counts for any deadline
+/// whose own look would be at most twice as long.
 ///
 /// One preemption can use up a short look, so it must not stand in for the long one after a stall.
-pub(super) fn remember(timer: &Timer, waker: &Waker, began: u64, millis: u8) {
+pub(super) fn remember(when: u64, timer: &Timer, waker: &Waker, began: u64, millis: u8) {
     let earliest = match 2 * millis {
         LONGEST_LOOK.. => 0,
-        reach => began.saturating_sub(u64::from(reach) * NANOS_PER_MILLI),
+        reach => when.min(began.saturating_sub(u64::from(reach) * NANOS_PER_MILLI)),
     };
     let (clock, task) = (Timer::clock_of(Some(timer)), waker.data().addr());
     let look = Some(Look {
