@@ -114,7 +114,7 @@ fn a_thread_keeps_one_waker_until_it_exits_or_its_runtime_ends() {
 }
 
 /// Tells of the times that it is set to, and never rings.
-struct Silent(mpsc::Sender<Instant>);
+pub struct Silent(pub mpsc::Sender<Instant>);
 
 impl Alarm for Silent {
     fn poll_until(&mut self, when: Instant, _: &mut Context<'_>) -> Poll<()> {

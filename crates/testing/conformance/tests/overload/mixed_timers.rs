@@ -2,15 +2,16 @@
 
 use std::future::pending;
 use std::sync::mpsc;
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 use std::thread;
 
 use conformance::Task;
 use futures::executor::block_on;
 use futures::future::join;
-use tickwheel::driver::{self, Alarm, Clock, Driver, SystemClock};
+use tickwheel::driver::{self, Clock, Driver, SystemClock};
 use tickwheel::{Instant, Timer};
 
+use crate::last_timeout::Silent;
 use crate::{PATIENCE, ms};
 
 /// Real time, counted from when it was made.
@@ -32,14 +33,6 @@ impl Clock for Stopwatch {
     }
 }
 
-struct SilentAlarm;
-
-impl Alarm for SilentAlarm {
-    fn poll_until(&mut self, _: Instant, _: &mut Context<'_>) -> Poll<()> {
-        Poll::Pending
-    }
-}
-
 #[test]
 fn the_outer_block_reports_after_a_stall_beside_a_local_driver() {
     let timer = Timer::background();
@@ -55,7 +48,8 @@ fn the_outer_block_reports_after_a_stall_beside_a_local_driver() {
 #[test]
 fn an_outer_block_on_another_clock_reports() {
     for _ in 0..20 {
-        let driver = Driver::with_alarm(Stopwatch::start(), SilentAlarm);
+        let (sender, _settings) = mpsc::channel();
+        let driver = Driver::with_alarm(Stopwatch::start(), Silent(sender));
         let outer = driver.timer().timeout(ms(2), async {
             thread::sleep(ms(5));
             _ = Timer::background().timeout(ms(0), pending::<()>()).await;
