@@ -3,6 +3,7 @@
 mod compiler;
 mod errors;
 mod explanations;
+mod hidden_items;
 mod instant;
 mod layers;
 #[path = "../support/mod.rs"]
