@@ -137,6 +137,9 @@ impl Idle {
 
     /// Puts the limits on the sends of a `Sink`. If that is a `Stream` too, so is the wrapper.
     ///
+    /// The window must be long enough for the sink's whole buffer to drain: see [`IdleSink`]. If you
+    /// have the socket under the sink, put the limits on that with [`io`](Self::io) instead.
+    ///
     /// ```
     /// use std::{io, time::Duration};
     /// use futures::{SinkExt, channel::mpsc};

@@ -12,9 +12,19 @@ pin_project_lite::pin_project! {
     /// A sink under idle limits, from [`Idle::sink`](crate::Idle::sink).
     ///
     /// A send, flush or close that waits for a whole window fails with an `io::Error` of kind
-    /// `TimedOut`, which has the [`Elapsed`](crate::Elapsed) inside. The wrapper can't see a part of an
-    /// item go out, so the window must allow for the largest one. A close that needn't wait works even
-    /// after the total.
+    /// `TimedOut`, which has the [`Elapsed`](crate::Elapsed) inside. A close that needn't wait works
+    /// even after the total.
+    ///
+    /// The wrapper can't see bytes go out. It sees only that an operation is ready, and many sinks aren't
+    /// ready until their buffer is empty. So the window must be long enough for the peer to take the
+    /// sink's **whole buffer**, which may hold thousands of items. If you have the socket, wrap that with
+    /// [`Idle::io`](crate::Idle::io) instead and build the sink on top: there every byte is progress.
+    ///
+    /// Dropping a pending send and starting another doesn't restart the window. But a sink's buffer
+    /// drains only while it is polled. So if the window runs out while nothing polls the sink, as when
+    /// `select!` has dropped the send, the next send, flush or close gets a new window. That happens
+    /// once for each wait, and only if the poll comes at least 20 ms after the window's end (1 ms in
+    /// virtual time). A poll that comes sooner has what is left of the old window.
     ///
     /// A `Stream` passes through. Receiving is neither limited nor progress.
     #[derive(Debug)]

@@ -141,6 +141,9 @@ impl Watchdog {
     /// One that is ready succeeds even after the total, unless the caller [checks](Self::poll_total).
     /// It ends the wait of any earlier call in that direction, so while a close waits, poll a flush
     /// without this method.
+    ///
+    /// A buffer drains only while it is polled. So in the `Write` direction, a wait that was left
+    /// unpolled past its window starts a new one, once: see [`IdleSink`](crate::IdleSink).
     #[inline]
     pub fn watch_wait<T>(
         &mut self,
@@ -407,6 +410,7 @@ impl Watchdog {
             lag: self.lag,
             total: self.total.when,
             step,
+            drains_buffer: direction == Direction::Write && step.is_some(),
             operation,
             is_other_side_waiting: self.only.is_none()
                 && self.sides[1 - direction as usize].wait.is_some(),

@@ -75,8 +75,9 @@ impl Watchdog {
         let other = &mut self.sides[other];
         if other.wait.is_some() && counts_for_both {
             let is_touch = waker.is_none() && progress == Progress::Whole;
-            if is_touch || waker.is_some_and(|waker| other.is_polled_by(waker)) {
-                // This task may have abandoned that operation. If not, it polls it and waits anew.
+            if is_touch || other.may_be_polled_by(waker) {
+                // This task may have dropped that operation, and then its next one is owed a whole
+                // window. If it hasn't, the wake makes it poll the operation, which begins a new wait.
                 other.wake(&self.timer);
                 other.end_wait();
             } else {

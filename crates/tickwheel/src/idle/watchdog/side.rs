@@ -7,11 +7,18 @@ use crate::driver::forced_yield::is_noop;
 use crate::driver::{Registration, Timer, identity};
 use crate::time::{ElapsedKind, Instant, Limit, NEVER};
 
+/// How many nanoseconds after its time a wait may be polled by a task that never left it. A running
+/// timer is as coarse as 16 ms on some systems, and paused tokio rounds up to a millisecond.
+const USUAL_LATENESS: u64 = 20_000_000;
+const USUAL_VIRTUAL_LATENESS: u64 = 1_000_000;
+
 pub(super) struct Side {
     pub wait: Option<Wait>,
     /// True from an operation that moved no bytes, as at the end of a stream, until the next that
     /// moves some.
     pub is_at_end: bool,
+    /// Whether the waker that was armed last has the same address as its clone.
+    is_waker_comparable: bool,
     pub gate: Gate,
     /// It has the only copy of the waker. It stays armed when a wait ends, so that the next wait takes
     /// no lock, and lets go of the waker when it fires: within a window.
@@ -27,6 +34,12 @@ pub(super) struct Wait {
     lag: u64,
     /// For each [`Step`], whether it has been pending during this wait.
     pub pending_steps: [bool; 3],
+    /// True from when the other direction restarts it without a wake, until its next poll.
+    is_restart_unseen: bool,
+    /// If it drains a buffer: the tick at which its last poll asked for the next. Otherwise `NEVER`.
+    next_poll: u64,
+    /// Whether it has had a new window for being left unpolled.
+    is_renewed: bool,
 }
 
 /// An operation that moves no data of its own. Callers poll several in a row at each wake, so one that is
@@ -48,6 +61,8 @@ pub(super) struct Terms {
     /// The tick of the total.
     pub total: u64,
     pub step: Option<Step>,
+    /// Whether the operation sends a buffer on to the peer, which it can do only while it is polled.
+    pub drains_buffer: bool,
     pub operation: BodyPoll,
     /// If so, it may have progress that its next poll will show.
     pub is_other_side_waiting: bool,
@@ -58,6 +73,7 @@ impl Side {
         Side {
             wait: None,
             is_at_end: false,
+            is_waker_comparable: false,
             gate: Gate::new(false),
             registration: Registration::new(),
         }
@@ -93,7 +109,19 @@ impl Side {
         if let Some(step) = terms.step {
             wait.pending_steps[step as usize] = true;
         }
+        if std::mem::take(&mut wait.is_restart_unseen)
+            && self.registration.waker() != identity(waker)
+        {
+            // The operation that waited was dropped, and this is a new one in another task.
+            wait.since = None;
+        }
+        if terms.drains_buffer && wait.renew_if_left_unpolled(window, timer) {
+            self.gate.restart();
+        }
         let window_end = wait.end(window, timer);
+        if terms.drains_buffer && wait.next_poll == NEVER {
+            wait.next_poll = window_end;
+        }
         let (kind, when) = if total <= window_end {
             (ElapsedKind::Total, total)
         } else if wait.lag == 0 {
@@ -132,6 +160,10 @@ impl Side {
         };
         if let Err(WakeAt(tick)) = self.gate.poll_passed(question) {
             self.registration.wait(timer, || tick, waker);
+            self.is_waker_comparable = self.registration.waker() == identity(waker);
+            if let Some(wait) = self.wait.as_mut().filter(|_| terms.drains_buffer) {
+                wait.next_poll = tick;
+            }
             return Poll::Pending;
         }
         if self
@@ -155,15 +187,22 @@ impl Side {
         (self.wait, self.gate) = (None, Gate::new(false));
     }
 
-    /// Whether its wait belongs to the task that `waker` wakes.
-    pub fn is_polled_by(&self, waker: &Waker) -> bool {
-        self.registration.waker() == identity(waker)
+    /// Whether its wait may belong to the task that `waker` wakes. `None` is a call from outside a poll.
+    ///
+    /// Some wakers are made anew for each poll, and cloned to another address. Their addresses say
+    /// nothing of their tasks, so if either waker is of that kind the answer is yes.
+    pub fn may_be_polled_by(&self, waker: Option<&Waker>) -> bool {
+        let may_be_the_same = |waker: &Waker| {
+            self.registration.waker() == identity(waker) || !waker.will_wake(&waker.clone())
+        };
+        !self.is_waker_comparable || waker.is_some_and(may_be_the_same)
     }
 
     /// Starts the window of its wait again, without waking it. It finds out when the old time comes.
     pub fn restart_wait(&mut self, timer: &Timer, lag: u64) {
         if let Some(wait) = &mut self.wait {
             (wait.since, wait.lag) = (wait.since.map(|_| timer.now()), lag);
+            wait.is_restart_unseen = true;
             self.gate = Gate::WAITING;
         }
     }
@@ -198,7 +237,29 @@ impl Wait {
             since: None,
             lag,
             pending_steps: [false; 3],
+            is_restart_unseen: false,
+            next_poll: NEVER,
+            is_renewed: false,
         }
+    }
+
+    /// Starts the window again, and returns true, if it ran out and no poll came then. The buffer stood
+    /// still meanwhile, whatever the peer did. That is allowed once, so that a dead peer is still found.
+    fn renew_if_left_unpolled(&mut self, window: Limit, timer: &Timer) -> bool {
+        if self.is_renewed || self.next_poll == NEVER {
+            return false;
+        }
+        let usual = if timer.engine().is_exact() {
+            USUAL_VIRTUAL_LATENESS
+        } else {
+            USUAL_LATENESS
+        };
+        let due = self.next_poll.max(self.end(window, timer));
+        self.is_renewed = timer.engine().has_come(due.saturating_add(usual));
+        if self.is_renewed {
+            self.since = None;
+        }
+        self.is_renewed
     }
 
     /// The tick at which its window runs out. The first call with a window starts it.
