@@ -1,12 +1,16 @@
-//! The wall clock as a driver's clock, which must never go back.
+//! The wall clock as a driver's clock, which must never go back, and has room for only 584 years.
 //!
 //! A reading is the wall clock plus an offset, so a step forward brings deadlines nearer by itself.
-//! The first reading after a step back raises the offset by as much, which makes the instant of every
-//! armed deadline too early. A sleep corrects itself when its old instant comes. Other tasks can see a
-//! block's deadline, so until [`Calendar::check`] has corrected every block the clock keeps its old
-//! offset, and stands still wherever that would take it back.
+//! Two kinds of step are *absorbed*: the offset changes by as much, and the reading stays where it was.
+//! They are any step back, and a step forward that would use up too much of the room.
+//!
+//! After that the instant of every deadline is wrong, so [`Calendar::check`] corrects each block and
+//! wakes each sleep to correct itself. Until then the clock uses the lowest offset that a block's
+//! deadline may have been made with, so that none is early, and stands still where that would take it back.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -16,6 +20,18 @@ use tickwheel::{Deadline, Instant};
 
 use crate::machine::Machine;
 use crate::watcher::WatchedClock;
+
+/// A step forward is absorbed if it would take the reading past this, about 146 years from the origin.
+/// The rest of the room is kept for time that really passes.
+const HIGHEST_BY_STEPS: i128 = u64::MAX as i128 / 4;
+
+/// A change of up to this many nanoseconds between two readings is time passing, and is never absorbed.
+/// While a deadline is armed there is a reading each second.
+const LONGEST_PASSAGE: i128 = 10_000_000_000;
+
+/// The instant of any deadline that is further off. It isn't "never", so the checks go on for it, and
+/// they notice a step that brings it nearer.
+pub(crate) const FURTHEST: Instant = Instant::from_nanos(u64::MAX - u64::MAX / 1_000);
 
 #[derive(Clone)]
 pub(crate) struct Calendar(Arc<Shared>);
@@ -28,16 +44,18 @@ struct Shared {
 struct State {
     /// The wall clock at the latest reading, in nanoseconds since 1970.
     latest: i128,
-    /// What is added to such a time to make an instant. It only grows.
+    /// What is added to such a time to make an instant.
     offset: i128,
-    /// `Some` while blocks have yet to be corrected for a step back.
+    /// `Some` while blocks have yet to be corrected for an absorbed step.
     stale: Option<Stale>,
     blocks: Slab<(SystemTime, Deadline)>,
+    /// The waker of each sleep's latest poll.
+    sleeps: Slab<Waker>,
 }
 
 #[derive(Clone, Copy)]
 struct Stale {
-    /// The offset that the blocks' deadlines were made with.
+    /// The lowest offset since the blocks were last corrected.
     offset: i128,
     /// The last reading before the step.
     floor: Instant,
@@ -51,38 +69,45 @@ impl Calendar {
             offset: i128::from(machine.monotonic().now().as_nanos()) - latest,
             stale: None,
             blocks: Slab::new(),
+            sleeps: Slab::new(),
         });
         Calendar(Arc::new(Shared { machine, state }))
     }
 
-    /// The instant at which the wall clock will show `when`, unless it steps back first.
+    /// The instant at which the wall clock will show `when`, unless a step is absorbed first.
     pub fn instant_of(&self, when: SystemTime) -> Instant {
         self.check();
-        instant(nanos_since_1970(when), self.0.state.lock().offset)
+        deadline_instant(when, self.0.state.lock().offset)
     }
 
     /// Keeps the deadline of a new block at `when`, for as long as the guard lives.
     pub fn track(&self, when: SystemTime, deadline: Deadline) -> Tracked {
         let mut state = self.0.state.lock();
-        // The wall clock may have stepped back since the block was made. As nothing has polled it, the
-        // move wakes nobody, and is safe under the lock.
-        correct(&deadline, when, state.offset);
-        Tracked {
-            calendar: self.clone(),
-            key: state.blocks.insert((when, deadline)),
-        }
+        let key = state.blocks.insert((when, deadline.clone()));
+        // A step may have been absorbed since the block was made.
+        correct_until_settled(&mut state, |_| [(when, deadline.clone())]);
+        let calendar = self.clone();
+        Tracked { calendar, key }
     }
 
-    /// Reads the wall clock, and notes any step back.
+    /// Wakes `waker` after each absorbed step, for as long as the guard lives.
+    pub fn listen(&self, waker: Waker) -> Listener {
+        let key = self.0.state.lock().sleeps.insert(waker);
+        let calendar = self.clone();
+        Listener { calendar, key }
+    }
+
+    /// Reads the wall clock, and absorbs its step if need be.
     fn read(&self) -> MutexGuard<'_, State> {
         let mut state = self.0.state.lock();
         let wall = nanos_since_1970(self.0.machine.wall());
-        if wall < state.latest {
-            state.stale = Some(Stale {
-                offset: state.stale.map_or(state.offset, |stale| stale.offset),
-                floor: state.now(),
-            });
-            state.offset += state.latest - wall;
+        let step = wall - state.latest;
+        if step < 0 || (step > LONGEST_PASSAGE && wall + state.offset > HIGHEST_BY_STEPS) {
+            let lowest = state.stale.map_or(state.offset, |stale| stale.offset);
+            let floor = state.now();
+            state.offset -= step;
+            let offset = lowest.min(state.offset);
+            state.stale = Some(Stale { offset, floor });
         }
         state.latest = wall;
         state
@@ -109,23 +134,43 @@ impl Clock for Calendar {
 }
 
 impl WatchedClock for Calendar {
-    /// Corrects every block, if the wall clock has stepped back. That may wake tasks, so it can't be
-    /// part of a reading, which tickwheel may make under its locks.
+    /// Corrects every deadline, if a step has been absorbed. That may wake tasks, so it can't be part
+    /// of a reading, which tickwheel may make under its locks.
     fn check(&self) {
         let mut state = self.read();
-        let mut is_stale = state.stale.is_some();
-        while is_stale {
-            let offset = state.offset;
-            let blocks = Vec::from_iter(state.blocks.iter().map(|(_, block)| block.clone()));
-            MutexGuard::unlocked(&mut state, || {
-                for (when, deadline) in blocks {
-                    correct(&deadline, when, offset);
-                }
-            });
-            // Another thread may have seen a second step meanwhile.
-            is_stale = state.offset != offset;
+        if state.stale.is_none() {
+            return;
         }
+        correct_until_settled(&mut state, |state| {
+            Vec::from_iter(state.blocks.iter().map(|(_, block)| block.clone()))
+        });
         state.stale = None;
+        let sleeps = Vec::from_iter(state.sleeps.iter().map(|(_, waker)| waker.clone()));
+        drop(state);
+        for waker in sleeps {
+            // One waker's panic must not cost the others their wake. The panic hook has reported it.
+            let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+        }
+    }
+}
+
+/// Moves the deadlines of `blocks` to the present offset. A move may read this clock, so it is made
+/// without the lock, and made again if another step was absorbed meanwhile.
+fn correct_until_settled<B: IntoIterator<Item = (SystemTime, Deadline)>>(
+    state: &mut MutexGuard<'_, State>,
+    blocks: impl Fn(&State) -> B,
+) {
+    loop {
+        let (offset, blocks) = (state.offset, blocks(state));
+        MutexGuard::unlocked(state, || {
+            for (when, deadline) in blocks {
+                // It fails only if the block has ended.
+                let _ = deadline.reschedule(deadline_instant(when, offset));
+            }
+        });
+        if state.offset == offset {
+            return;
+        }
     }
 }
 
@@ -136,7 +181,7 @@ pub(crate) struct Tracked {
 }
 
 impl Tracked {
-    /// Corrects the deadline now, if the wall clock has stepped back.
+    /// Corrects the deadline now, if a step has been absorbed.
     pub fn refresh(&self) {
         self.calendar.check();
     }
@@ -144,23 +189,43 @@ impl Tracked {
 
 impl Drop for Tracked {
     fn drop(&mut self) {
-        let mut state = self.calendar.0.state.lock();
-        let block = state.blocks.remove(self.key);
-        if state.blocks.is_empty() {
-            state.blocks.shrink_to_fit();
-        }
-        // The last handle on a block may drop wakers, whose code may read this clock.
-        drop(state);
-        drop(block);
+        // It is dropped outside the lock: the last handle on a block may drop wakers, whose code may
+        // read this clock.
+        let _block = remove(&mut self.calendar.0.state.lock().blocks, self.key);
     }
 }
 
-fn correct(deadline: &Deadline, when: SystemTime, offset: i128) {
-    // It fails only if the block has ended.
-    let _ = deadline.reschedule(instant(nanos_since_1970(when), offset));
+/// The guard from [`Calendar::listen`].
+pub(crate) struct Listener {
+    calendar: Calendar,
+    key: usize,
 }
 
-/// A time past the last instant becomes that one, which never comes.
+impl Listener {
+    pub fn set_waker(&self, waker: Waker) {
+        // It is dropped outside the lock, as its code may read this clock.
+        let _old = std::mem::replace(&mut self.calendar.0.state.lock().sleeps[self.key], waker);
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let _waker = remove(&mut self.calendar.0.state.lock().sleeps, self.key);
+    }
+}
+
+fn remove<T>(slab: &mut Slab<T>, key: usize) -> T {
+    let value = slab.remove(key);
+    if slab.is_empty() {
+        slab.shrink_to_fit();
+    }
+    value
+}
+
+fn deadline_instant(when: SystemTime, offset: i128) -> Instant {
+    instant(nanos_since_1970(when), offset).min(FURTHEST)
+}
+
 fn instant(nanos_since_1970: i128, offset: i128) -> Instant {
     Instant::from_nanos((nanos_since_1970 + offset).clamp(0, u64::MAX.into()) as u64)
 }

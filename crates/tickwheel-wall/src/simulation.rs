@@ -69,6 +69,9 @@ impl Simulation {
     /// Suspends the machine for `duration`, and resumes it. That time passes for the wall clock and
     /// for [`timer`](crate::timer), and not for the timer that the simulation was started on.
     ///
+    /// Like any [`Instant`], that timer's time ends after about 500 years. To visit a date that is
+    /// further off, use [`set`](Self::set).
+    ///
     /// # Panics
     ///
     /// If that takes the wall clock past the end of `SystemTime`.

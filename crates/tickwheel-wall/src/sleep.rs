@@ -5,13 +5,13 @@ use std::time::SystemTime;
 
 use futures_core::FusedFuture;
 
-use crate::calendar::Calendar;
+use crate::calendar::{Calendar, Listener};
 use crate::timers::Timers;
 
 /// Waits until the wall clock shows `when`.
 ///
 /// It is never early, also if the clock is set back. After a step forward or a resume it is at most
-/// about a second late. A time more than about 500 years ahead never comes.
+/// about a second late. That holds for any date, and for steps of any size.
 ///
 /// ```
 /// use std::time::{Duration, SystemTime};
@@ -26,6 +26,7 @@ pub fn sleep_until(when: SystemTime) -> Sleep {
         when,
         inner: timer.sleep_until(calendar.instant_of(when)),
         calendar,
+        listener: None,
     }
 }
 
@@ -37,9 +38,12 @@ pub fn sleep_until(when: SystemTime) -> Sleep {
 #[must_use = "a sleep does nothing unless it is awaited"]
 pub struct Sleep {
     when: SystemTime,
-    /// It is early if the wall clock has stepped back since it was set, and is never late.
+    /// A step of the wall clock may make its deadline wrong. The listener then wakes the task, and the
+    /// next poll corrects it.
     inner: tickwheel::Sleep,
     calendar: Calendar,
+    /// `None` until the first poll.
+    listener: Option<Listener>,
 }
 
 impl Sleep {
@@ -60,13 +64,21 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        match &self.listener {
+            Some(listener) => listener.set_waker(cx.waker().clone()),
+            None => self.listener = Some(self.calendar.listen(cx.waker().clone())),
+        }
+        let mut instant = self.calendar.instant_of(self.when);
         loop {
+            if self.inner.when() != Some(instant) {
+                self.inner.reschedule(instant);
+            }
             ready!(Pin::new(&mut self.inner).poll(cx));
-            let instant = self.calendar.instant_of(self.when);
+            // The wall clock may have stepped back since it was read.
+            instant = self.calendar.instant_of(self.when);
             if self.inner.when() == Some(instant) {
                 return Poll::Ready(());
             }
-            self.inner.reschedule(instant);
         }
     }
 }

@@ -1,13 +1,13 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::SystemTime;
 
 use futures_core::FusedFuture;
 use tickwheel::{Elapsed, Timer};
 
-use crate::calendar::Tracked;
+use crate::calendar::{FURTHEST, Tracked};
 use crate::timers::Timers;
 
 /// Runs `future` until the wall clock shows `when`, as punctually as [`sleep_until`](crate::sleep_until).
@@ -42,6 +42,7 @@ pub fn timeout_at<F: IntoFuture>(when: SystemTime, future: F) -> Timeout<F::Into
         tracked: calendar.track(when, block.deadline()),
         block,
         when,
+        timer,
         callers_timer,
     }
 }
@@ -61,6 +62,7 @@ pin_project_lite::pin_project! {
         #[pin]
         block: tickwheel::Timeout<Body<F>>,
         when: SystemTime,
+        timer: Timer,
         tracked: Tracked,
         callers_timer: Arc<OnceLock<Timer>>,
     }
@@ -82,6 +84,10 @@ impl<F: Future> Future for Timeout<F> {
         this.callers_timer.get_or_init(Timer::current);
         // The block may have been woken for its deadline, and the wall clock have stepped back since.
         this.tracked.refresh();
+        // Some steps are noticed only by the checks, which run while anything is armed. A body that only
+        // passes checkpoints arms nothing, so this is armed in its place.
+        let mut keeps_checks_going = this.timer.sleep_until(FURTHEST);
+        _ = Pin::new(&mut keeps_checks_going).poll(&mut Context::from_waker(Waker::noop()));
         this.block.poll(cx)
     }
 }

@@ -1,6 +1,7 @@
 //! Deadlines through steps of the wall clock and suspends.
 
 mod blocks;
+mod large_steps;
 mod real_clocks;
 mod sleeps;
 mod suspend;
