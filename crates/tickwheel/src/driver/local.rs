@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
-use parking_lot::Mutex;
+use atomic_waker::AtomicWaker;
 
 use super::alarm::{FIRST_BACKOFF, LONGEST_WAIT};
 use super::clock::Clock;
@@ -91,7 +91,7 @@ impl<S: FnMut(Instant) -> F, F: Future> Future for LocalDriver<S, F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let mut this = self.project();
         // This comes before the plan is read, so that no change of plan is missed.
-        this.task.remember(cx.waker());
+        this.task.waker.register(cx.waker());
         let engine = this.driver.engine();
         let Some(planned) = engine.wake_at() else {
             this.sleep.set(None);
@@ -138,25 +138,14 @@ impl<S, F> fmt::Debug for LocalDriver<S, F> {
 /// Wakes the task that polled the driver last, once for each poll.
 #[derive(Default)]
 struct Task {
-    waker: Mutex<Option<Waker>>,
+    waker: AtomicWaker,
     /// The tick that the runtime's sleep was last made for.
     sleeps_until: AtomicU64,
 }
 
-impl Task {
-    fn remember(&self, waker: &Waker) {
-        let waker = waker.clone();
-        let old = self.waker.lock().replace(waker);
-        drop(old);
-    }
-}
-
 impl Wake for Task {
     fn wake(self: Arc<Self>) {
-        let waker = self.waker.lock().take();
-        if let Some(waker) = waker {
-            waker.wake();
-        }
+        self.waker.wake();
     }
 }
 
