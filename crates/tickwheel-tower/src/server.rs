@@ -1,7 +1,7 @@
 //! Running each request in a block.
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -135,38 +135,27 @@ where
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
         let asked = self.layer.asked(request.headers());
         let limit = asked.into_iter().chain(self.layer.cap).min();
-        let mut block = tickwheel::scope(limit, |deadline| {
+        let block = tickwheel::scope(limit, |deadline| {
+            let caller = asked.map(|asked| Caller::new(deadline.clone(), asked, limit));
             request.extensions_mut().insert(deadline);
-            self.inner.call(request)
+            let future = self.inner.call(request);
+            Handler { future, caller }
         });
-        // tonic starts its timer after this call, and polls it only after our future. So we answer first
-        // if we never return `Pending` once the header's time has passed by the clock.
-        let mut caller = None;
-        if let Some(asked) = asked {
-            if limit == Some(asked) {
-                block = block.by_the_clock();
-            } else {
-                caller = Some(Caller::new(block.deadline(), asked));
-            }
-        }
         let on_expiry = self.layer.on_expiry.clone();
-        ServerFuture {
-            block,
-            caller,
-            on_expiry,
-        }
+        ServerFuture { block, on_expiry }
     }
 }
 
-/// A caller that waits for longer than the cap. Until it leaves, the block allows for overload as usual.
+/// A caller that has said how long it waits. Until it leaves, the block allows for a stall as usual.
 struct Caller {
     deadline: Deadline,
     leaves_at: Instant,
 }
 
 impl Caller {
-    fn new(deadline: Deadline, asked: Duration) -> Caller {
-        let leaves_at = deadline.timer().now() + asked;
+    fn new(deadline: Deadline, asked: Duration, limit: Option<Duration>) -> Caller {
+        let with_the_block = deadline.when().filter(|_| limit == Some(asked));
+        let leaves_at = with_the_block.unwrap_or_else(|| deadline.timer().now() + asked);
         Caller {
             deadline,
             leaves_at,
@@ -181,12 +170,41 @@ impl Caller {
 }
 
 pin_project_lite::pin_project! {
+    /// The body of a request's block.
+    struct Handler<F> {
+        #[pin]
+        future: F,
+        caller: Option<Caller>,
+    }
+}
+
+impl<F: Future> Future for Handler<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let polled = this.future.poll(cx);
+        // tonic starts its timer after our `call`, and polls it only after our future. So we answer first
+        // if the block ends in this very poll, which a checkpoint makes it do.
+        if polled.is_pending()
+            && this
+                .caller
+                .as_ref()
+                .is_some_and(Caller::has_left_an_overdue_block)
+        {
+            // The block needs no wake from it, and one that a shield holds would be polled in a loop.
+            let _ = pin!(tickwheel::checkpoint()).poll(&mut Context::from_waker(Waker::noop()));
+        }
+        polled
+    }
+}
+
+pin_project_lite::pin_project! {
     /// The future from [`ServerService`].
     #[must_use = "futures do nothing unless they are awaited"]
     pub struct ServerFuture<F, R> {
         #[pin]
-        block: Timeout<F>,
-        caller: Option<Caller>,
+        block: Timeout<Handler<F>>,
         on_expiry: R,
     }
 }
@@ -199,24 +217,8 @@ where
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let mut this = self.project();
-        let mut polled = this.block.as_mut().poll(cx);
-        if polled.is_pending()
-            && this
-                .caller
-                .as_ref()
-                .is_some_and(Caller::has_left_an_overdue_block)
-        {
-            // Under a no-op waker a block goes by the clock.
-            polled = this
-                .block
-                .as_mut()
-                .poll(&mut Context::from_waker(Waker::noop()));
-            if polled.is_pending() {
-                // A shield or a grace holds it, and must wake the real task.
-                polled = this.block.poll(cx);
-            }
-        }
+        let this = self.project();
+        let polled = this.block.poll(cx);
         polled.map(|outcome| outcome.unwrap_or_else(|elapsed| Ok((this.on_expiry)(elapsed))))
     }
 }

@@ -12,11 +12,9 @@ use crate::timers::Timers;
 
 /// Runs `future` until the wall clock shows `when`, as punctually as [`sleep_until`](crate::sleep_until).
 ///
-/// It is a block like any other [`tickwheel::Timeout`], so shields, graces and budgets work in it, and
+/// It is a block like any other [`tickwheel::Timeout`], so shields, clean-ups and budgets work in it, and
 /// [`current_deadline`](tickwheel::current_deadline) gives the time that is left. Sleeps and limits in
 /// the body stay on the caller's timer, and a step of the wall clock doesn't move them.
-///
-/// A [grace](tickwheel::with_grace) also counts a suspend or a step forward.
 ///
 /// The error's [`when`](Elapsed::when) is on a clock of this crate's, and means nothing on another.
 ///

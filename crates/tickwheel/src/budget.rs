@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use futures_core::FusedFuture;
 
-use crate::block::{Block, BudgetNode, BudgetWait, Kind, stack};
+use crate::block::gate::Gate;
+use crate::block::{BlockState, BudgetNode, BudgetWait, current_timer, enclosing};
+use crate::deadline::Deadline;
 use crate::driver::Timer;
-use crate::driver::forced_yield::ForcedYield;
-use crate::time::{Elapsed, Instant, Limit, NEVER, Origin};
+use crate::time::{Elapsed, Instant, Limit, Origin};
 
 /// The earliest deadline of the blocks that enclose the caller, on the current timer's clock.
 ///
@@ -32,12 +33,12 @@ use crate::time::{Elapsed, Instant, Limit, NEVER, Origin};
 /// # });
 /// ```
 pub fn current_deadline() -> Option<Instant> {
-    Instant::finite(stack::deadline())
+    Instant::finite(enclosing::deadline())
 }
 
 /// The blocks that enclose the caller, to put another task or thread under. Inside
-/// [`shield`](crate::shield) or [`detach`](crate::detach) there are none, and during a
-/// [grace](crate::with_grace) it is a new budget that lasts as long as that does.
+/// [`shield`](crate::shield) or [`detach`](crate::detach) there are none, and inside a
+/// [clean-up](crate::Ending::clean_up) there is only its limit.
 ///
 /// Under several blocks it allocates, so take it once to start many children.
 ///
@@ -56,7 +57,7 @@ pub fn current_deadline() -> Option<Instant> {
 /// assert_eq!(thread.unwrap().join().unwrap(), outcome);
 /// ```
 pub fn budget() -> Budget {
-    Budget(stack::budget())
+    Budget(enclosing::budget())
 }
 
 /// A live, read-only handle on some blocks, from [`budget`] or
@@ -69,7 +70,8 @@ pub fn budget() -> Budget {
 ///
 /// It also ends if one of its blocks is due and unshielded, and nothing polls that block for about
 /// 100 ms. The same goes for the limit of a shield that holds the block. That leaves the block itself
-/// alone: if it is given more time, new budgets of it work.
+/// alone: if it is given more time, new budgets of it work. An idle window doesn't count for this, nor does
+/// a deadline that has ever been moved later, as such a block may well survive a stall of its thread.
 ///
 /// Its list of children keeps its peak size until the last has gone.
 ///
@@ -103,10 +105,10 @@ impl Budget {
     /// run. Code that blocks should call [`check`](Self::check).
     #[inline]
     pub fn has_ended(&self) -> bool {
-        self.0.as_ref().is_some_and(|node| node.elapsed().is_some())
+        self.0.as_ref().is_some_and(|node| node.end().is_some())
     }
 
-    /// Fails if the budget has ended, or one of its blocks is due and no shield or grace holds it.
+    /// Fails if the budget has ended, or one of its blocks is due and no shield holds it.
     /// It reads the clock, so it is right even while the caller keeps that block from being polled.
     ///
     /// ```
@@ -139,20 +141,43 @@ impl Budget {
     /// assert_eq!(worker.join().unwrap(), block.deadline().when());
     /// ```
     pub fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
-        self.block(Kind::Entered(self.0.clone())).enclose(false, f)
+        enclosing::enter(self.0.clone(), self.timer_to_pass(), f)
     }
 
-    /// A block under this budget. It keeps the caller's current timer, unless the clocks differ.
-    #[inline(always)]
+    /// A block with no body under this budget, as a child `CancellationToken` is, or Go's `WithTimeout`.
+    /// Put work under it with [`Deadline::budget`], which includes this budget and nothing around the caller.
+    ///
+    /// It ends when this budget does, when it is [cancelled](Deadline::cancel), or when `limit` has passed,
+    /// with no need for anything to poll it. Dropping the handle doesn't end it. It is freed once it has
+    /// no handle and no budget. `Budget::default().child(None)` makes a root.
+    ///
+    /// ```
+    /// use std::{future::pending, time::Duration};
+    /// use tickwheel::{Budget, ElapsedKind};
+    ///
+    /// # tickwheel::ManualClock::new().block_on(async {
+    /// let root = Budget::default().child(None);
+    /// let request = root.budget().child(Duration::from_secs(5)).budget();
+    /// assert_eq!(request.run(pending::<()>()).await.unwrap_err().kind(), ElapsedKind::Deadline);
+    ///
+    /// let session = root.budget().child(None).budget();
+    /// root.cancel();
+    /// assert!(session.has_ended());
+    /// # });
+    /// ```
+    #[doc(alias = "child_token")]
     #[track_caller]
-    pub(crate) fn block(&self, kind: Kind) -> Block {
-        let origin = Origin::caller(Limit::NONE);
-        let (timer, passes_timer) = match &self.0 {
-            None => (Some(stack::timer()), false),
-            Some(node) if node.timer.engine().is_on_system_clock() => (None, false),
-            Some(node) => (Some(Timer::local(&node.timer)), true),
-        };
-        Block::shared(timer, passes_timer, NEVER, origin, kind)
+    pub fn child(&self, limit: impl Into<Option<Duration>>) -> Deadline {
+        let timer = self.timer_to_pass().unwrap_or_else(current_timer::get);
+        let origin = Origin::caller(Limit::new(limit));
+        Deadline(BlockState::bodiless(timer, origin, self.0.clone()))
+    }
+
+    /// The timer for what runs under this budget, unless that can keep its own.
+    #[inline]
+    pub(crate) fn timer_to_pass(&self) -> Option<Timer> {
+        let timer = &self.0.as_ref()?.timer;
+        (!timer.engine().is_on_system_clock()).then(|| timer.local())
     }
 
     /// Waits for the budget to end, and gives its error.
@@ -168,7 +193,7 @@ impl Budget {
     pub fn ended(&self) -> Ended {
         Ended {
             wait: BudgetWait::new(self.0.clone()),
-            forced_yield: ForcedYield::default(),
+            gate: Gate::new(false),
             has_returned: false,
         }
     }
@@ -178,7 +203,10 @@ impl fmt::Debug for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Budget")
             .field("when", &self.when())
-            .field("ended", &self.0.as_ref().and_then(|node| node.elapsed()))
+            .field(
+                "ended",
+                &self.0.as_ref().and_then(|node| Some(&node.end()?.error)),
+            )
             .finish()
     }
 }
@@ -187,7 +215,7 @@ impl fmt::Debug for Budget {
 #[must_use = "futures do nothing unless they are awaited"]
 pub struct Ended {
     wait: BudgetWait,
-    forced_yield: ForcedYield,
+    gate: Gate,
     has_returned: bool,
 }
 
@@ -196,25 +224,20 @@ impl Future for Ended {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Elapsed> {
         let this = self.get_mut();
-        let Some((elapsed, node)) = this.wait.poll(cx.waker()).zip(this.wait.node()) else {
-            this.forced_yield = ForcedYield::Exempt;
+        let Some(elapsed) = this.wait.poll(cx.waker()).cloned() else {
+            this.gate.begin_to_wait();
             return Poll::Pending;
         };
-        ready!(this.forced_yield.poll(&node.timer, cx.waker()));
+        let timer = this.wait.node.as_ref().map(|node| &node.timer);
+        ready!(this.gate.poll_report(timer, cx.waker()));
         this.has_returned = true;
-        Poll::Ready(elapsed.clone())
+        Poll::Ready(elapsed)
     }
 }
 
 impl FusedFuture for Ended {
     fn is_terminated(&self) -> bool {
         self.has_returned
-    }
-}
-
-impl Drop for Ended {
-    fn drop(&mut self) {
-        self.wait.cancel();
     }
 }
 

@@ -1,9 +1,10 @@
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_core::FusedFuture;
 
-use crate::block::outer_wait::OuterWait;
+use crate::block::StandAside;
 
 /// Stops if an enclosing block is due, so that a loop that never waits can still be ended.
 ///
@@ -11,8 +12,9 @@ use crate::block::outer_wait::OuterWait;
 /// block ends without waiting for its executor to look at I/O. Under [`Budget::run`](crate::Budget::run)
 /// it also yields once if a block of the budget is due, so that a parent on the same thread can end.
 ///
-/// If a [`shield`](crate::shield) in another branch holds the block, it yields once and goes on. After
-/// one shield has ended past the deadline, it waits for the others.
+/// If a [`shield`](crate::shield) in another branch holds the block, it yields once and goes on, as
+/// that shield may need what comes next. It stops all the same once any shield has ended since the deadline,
+/// or the block is [ending](crate::interruptible).
 ///
 /// ```
 /// use std::time::Duration;
@@ -25,13 +27,12 @@ use crate::block::outer_wait::OuterWait;
 /// assert!(futures::executor::block_on(busy).is_err());
 /// ```
 pub fn checkpoint() -> Checkpoint {
-    Checkpoint(Some(OuterWait::default()))
+    Checkpoint(Some(StandAside::default()))
 }
 
 /// The future from [`checkpoint`].
-#[derive(Debug)]
 #[must_use = "a checkpoint does nothing unless it is awaited"]
-pub struct Checkpoint(Option<OuterWait>);
+pub struct Checkpoint(Option<StandAside>);
 
 impl Future for Checkpoint {
     type Output = ();
@@ -46,5 +47,11 @@ impl Future for Checkpoint {
 impl FusedFuture for Checkpoint {
     fn is_terminated(&self) -> bool {
         self.0.is_none()
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoint").finish_non_exhaustive()
     }
 }

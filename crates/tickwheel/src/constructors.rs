@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_core::FusedFuture;
 
-use crate::block::{Block, Kind, stack};
+use crate::block::{Block, Kind, current_timer};
 use crate::deadline::Deadline;
 use crate::delay_queue::DelayQueue;
 use crate::driver::Timer;
@@ -28,7 +28,7 @@ impl Timer {
     /// 5. the [background](Self::background) one.
     #[inline]
     pub fn current() -> Timer {
-        stack::timer()
+        current_timer::get()
     }
 
     /// Makes this the current timer whenever `future` is polled.
@@ -52,19 +52,19 @@ impl Timer {
     /// assert_eq!(timer.enter(tickwheel::now), timer.now());
     /// ```
     pub fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
-        stack::on_timer(&mut Some(self.local()), f)
+        current_timer::enter(&mut Some(self.local()), f)
     }
 
     /// [`sleep`](crate::sleep) on this timer.
     #[inline]
     pub fn sleep(&self, duration: Duration) -> Sleep {
-        Sleep::new(Limit::new(duration).end(|| self.now()), self.local())
+        Sleep::after(Limit::new(duration), Some(self.local()))
     }
 
     /// [`sleep_until`](crate::sleep_until) on this timer.
     #[inline]
     pub fn sleep_until(&self, when: impl IntoDeadline) -> Sleep {
-        Sleep::new(ticks(when), self.local())
+        Sleep::until(ticks(when), Some(self.local()))
     }
 
     /// [`timeout`](crate::timeout) on this timer.
@@ -105,7 +105,7 @@ impl Timer {
             (self.local(), true),
             when,
             Origin::caller(limit),
-            Kind::Plain,
+            Kind::Timeout,
             body,
         )
     }
@@ -118,7 +118,13 @@ impl Timer {
         body: impl FnOnce(Deadline) -> F,
     ) -> Timeout<F> {
         let origin = Origin::caller(Limit::NONE);
-        Timeout::scope((self.local(), true), ticks(when), origin, Kind::Plain, body)
+        Timeout::scope(
+            (self.local(), true),
+            ticks(when),
+            origin,
+            Kind::Timeout,
+            body,
+        )
     }
 
     /// [`idle`](crate::idle) on this timer.
@@ -169,7 +175,7 @@ impl<F: Future> Future for WithCurrent<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        stack::on_timer(this.timer, || this.future.poll(cx))
+        current_timer::enter(this.timer, || this.future.poll(cx))
     }
 }
 

@@ -2,14 +2,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::block::{AT_ONCE, BlockState, grace, stack};
+use crate::block::{AT_ONCE, BlockState, stack};
 use crate::budget::Budget;
 use crate::driver::Timer;
 use crate::time::{Elapsed, Instant, IntoDeadline, Limit, NEVER, RescheduleError, ticks};
 
-/// The live handle on one block's deadline, from [`scope`](crate::scope) or
-/// [`Timeout::deadline`](crate::Timeout::deadline). It works from any thread, and may outlive the
-/// block.
+/// The live handle on one block's deadline, from [`scope`](crate::scope),
+/// [`Timeout::deadline`](crate::Timeout::deadline) or [`Budget::child`]. It works from any thread, and
+/// may outlive the block.
 ///
 /// ```
 /// use std::{future::pending, time::Duration};
@@ -43,8 +43,8 @@ impl Deadline {
 
     /// Moves the deadline, or removes it with `None`. `Ok` means that the old one won't expire.
     ///
-    /// It fails only once the block has ended, so never inside the block. During a
-    /// [grace](crate::with_grace) it changes nothing, and fails only from outside. A later time takes
+    /// It fails only once the block has ended, so never inside the block. While the block is
+    /// [ending](crate::interruptible) it changes nothing, and fails only from outside. A later time takes
     /// no lock, unless the block is overdue and held.
     #[doc(alias = "reset")]
     #[inline]
@@ -62,9 +62,8 @@ impl Deadline {
     /// [`Cancelled`](crate::ElapsedKind::Cancelled). Nothing can undo it.
     ///
     /// The block's budgets have ended by the time that it returns, unless a [`shield`](crate::shield)
-    /// or an inner block's grace holds the block. A ready body still wins, and
-    /// [`with_grace`](crate::with_grace) gets its time.
-    /// On a block that has ended, or is in its grace, it does nothing.
+    /// holds the block. A ready body still wins, and an [`interruptible`](crate::interruptible) gets to
+    /// clean up. On a block that is ending or has ended, it does nothing.
     ///
     /// ```
     /// use std::future::pending;
@@ -104,11 +103,12 @@ impl Deadline {
         let when = Limit::new(limit).end(|| self.0.timer().now());
         if when < NEVER {
             let at = if limit.is_zero() { AT_ONCE } else { when };
-            self.0.cancel(at, Elapsed::from_cancel(when));
+            self.state().cancel(at, Elapsed::from_cancel(when));
         }
     }
 
-    /// Whether this block's own deadline ended it. It reads no clock, and never changes back.
+    /// Whether this block's own deadline ended it, or made it begin to end. It reads no clock, and never
+    /// changes back.
     pub fn expired(&self) -> bool {
         self.0.how_ended() == Some(RescheduleError::Expired)
     }
@@ -131,7 +131,7 @@ impl Deadline {
     /// # });
     /// ```
     pub fn suspend(&self) -> Result<Suspension, RescheduleError> {
-        let round = match self.0.suspend() {
+        let round = match self.state().suspend() {
             Ok(round) => Some(round),
             Err(error) => self.after_end(error).map(|()| None)?,
         };
@@ -151,7 +151,7 @@ impl Deadline {
     /// # });
     /// ```
     pub fn budget(&self) -> Budget {
-        Budget(self.0.budget())
+        Budget(Some(self.state().budget()))
     }
 
     /// The block's timer, on whose clock [`when`](Self::when) is.
@@ -160,18 +160,25 @@ impl Deadline {
     }
 
     #[inline]
+    fn state(&self) -> &Arc<BlockState> {
+        self.0.follow_parent();
+        &self.0
+    }
+
+    #[inline]
     fn set(&self, when: u64) -> Result<(), RescheduleError> {
-        self.0
+        self.state()
             .reschedule(when)
             .or_else(|error| self.after_end(error))
     }
 
-    /// The result of a move that came too late. A body in its grace may unwrap it, as it may at any time.
+    /// The result of a move that came too late. A body may unwrap it even while its block is ending.
     #[cold]
     fn after_end(&self, error: RescheduleError) -> Result<(), RescheduleError> {
-        match grace::how_ending(&self.0) {
-            Some(_) if stack::is_inside(&self.0) => Ok(()),
-            ending => Err(ending.or(self.0.how_ended()).unwrap_or(error)),
+        if stack::is_inside(&self.0) {
+            Ok(())
+        } else {
+            Err(error)
         }
     }
 }
@@ -180,7 +187,7 @@ impl fmt::Debug for Deadline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Deadline")
             .field("when", &self.when())
-            .field("ended", &self.0.how_ended())
+            .field("ended", &self.state().how_ended())
             .finish()
     }
 }
@@ -190,7 +197,7 @@ impl fmt::Debug for Deadline {
 #[must_use = "the deadline runs again as soon as this is dropped"]
 pub struct Suspension {
     deadline: Deadline,
-    /// `None` for a guard that was taken in a grace, and so changed nothing.
+    /// `None` for a guard that was taken while the block was ending, and so changed nothing.
     round: Option<u64>,
 }
 

@@ -1,8 +1,9 @@
-//! The free functions. Each takes [`Timer::current`] when it is called.
+//! The free functions. Each takes [`Timer::current`] when it is called. But if that is an installed timer
+//! on the system clock, a timeout or sleep looks for it only when it first has to wait.
 
 use std::time::Duration;
 
-use crate::block::{Block, Kind, stack};
+use crate::block::{Block, Kind, current_timer};
 use crate::deadline::Deadline;
 use crate::driver::Timer;
 use crate::idle::Idle;
@@ -14,20 +15,19 @@ use crate::timeout::Timeout;
 /// The time on the current timer's clock.
 #[inline]
 pub fn now() -> Instant {
-    stack::with_timer(Timer::now_on)
+    current_timer::with(Timer::now_on)
 }
 
 /// Waits for `duration`, counted from this call. A duration too long to represent never ends.
 #[inline]
 pub fn sleep(duration: Duration) -> Sleep {
-    let timer = Timer::current();
-    Sleep::new(Limit::new(duration).end(|| timer.now()), timer)
+    Sleep::after(Limit::new(duration), current_timer::unless_installed())
 }
 
 /// Waits until `when`; with `None`, until it is [rescheduled](Sleep::reschedule).
 #[inline]
 pub fn sleep_until(when: impl IntoDeadline) -> Sleep {
-    Sleep::new(ticks(when), Timer::current())
+    Sleep::until(ticks(when), current_timer::unless_installed())
 }
 
 /// Runs `future` for at most `limit`, counted from this call. `None` is no limit.
@@ -50,7 +50,7 @@ pub fn timeout<F: IntoFuture>(
     limit: impl Into<Option<Duration>>,
     future: F,
 ) -> Timeout<F::IntoFuture> {
-    let (limit, timer) = (Limit::new(limit), stack::timer_to_pass());
+    let (limit, timer) = (Limit::new(limit), current_timer::unless_installed());
     let when = limit.end(|| Timer::now_on(timer.as_ref()));
     Timeout::new(Block::new(timer, when, Origin::caller(limit)), future)
 }
@@ -69,7 +69,10 @@ pub fn timeout<F: IntoFuture>(
 #[inline]
 #[track_caller]
 pub fn timeout_at<F: IntoFuture>(when: impl IntoDeadline, future: F) -> Timeout<F::IntoFuture> {
-    let (timer, origin) = (stack::timer_to_pass(), Origin::caller(Limit::NONE));
+    let (timer, origin) = (
+        current_timer::unless_installed(),
+        Origin::caller(Limit::NONE),
+    );
     Timeout::new(Block::new(timer, ticks(when), origin), future)
 }
 
@@ -94,9 +97,9 @@ pub fn scope<F: Future>(
     limit: impl Into<Option<Duration>>,
     body: impl FnOnce(Deadline) -> F,
 ) -> Timeout<F> {
-    let (limit, timer) = (Limit::new(limit), stack::timer_for_scope());
+    let (limit, timer) = (Limit::new(limit), current_timer::for_scope());
     let when = limit.end(|| timer.0.now());
-    Timeout::scope(timer, when, Origin::caller(limit), Kind::Plain, body)
+    Timeout::scope(timer, when, Origin::caller(limit), Kind::Timeout, body)
 }
 
 /// A [`timeout_at`] whose body gets the live handle on its own deadline. `body` is called at once.
@@ -107,10 +110,10 @@ pub fn scope_at<F: Future>(
 ) -> Timeout<F> {
     let origin = Origin::caller(Limit::NONE);
     Timeout::scope(
-        stack::timer_for_scope(),
+        current_timer::for_scope(),
         ticks(when),
         origin,
-        Kind::Plain,
+        Kind::Timeout,
         body,
     )
 }
@@ -118,7 +121,7 @@ pub fn scope_at<F: Future>(
 /// Limits on silence, to put on a stream, a socket or a scope. `None` is no window. See [`Idle`].
 #[track_caller]
 pub fn idle(window: impl Into<Option<Duration>>) -> Idle {
-    Idle::new(stack::timer_for_scope(), window.into())
+    Idle::new(current_timer::for_scope(), window.into())
 }
 
 /// Ticks at once, and then every `period`. See [`Interval`].
@@ -138,7 +141,7 @@ pub fn interval(period: Duration) -> Interval {
 /// If `period` is zero.
 #[track_caller]
 pub fn interval_at(start: impl IntoDeadline, period: Duration) -> Interval {
-    Interval::new(sleep_until(start), period)
+    Timer::current().interval_at(start, period)
 }
 
 /// [`timeout`] and [`timeout_at`] as methods of any future.

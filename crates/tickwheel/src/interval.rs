@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_core::{FusedFuture, FusedStream, Stream};
 
+use crate::driver::{STALL, forced_yield};
 use crate::sleep::Sleep;
 use crate::time::{Instant, IntoDeadline};
 
@@ -29,6 +30,8 @@ pub struct Interval {
     sleep: Sleep,
     period: Duration,
     missed: MissedTickBehavior,
+    /// Since when its ticks have been overdue, and in which of the thread's runs of ready deadlines.
+    behind: Option<(Instant, u32)>,
 }
 
 /// What an [`Interval`] does after a tick that was taken more than 5 ms late.
@@ -51,6 +54,7 @@ impl Interval {
             sleep,
             period: nonzero(period),
             missed: MissedTickBehavior::default(),
+            behind: None,
         }
     }
 
@@ -69,16 +73,31 @@ impl Interval {
     /// The `poll` form of [`tick`](Self::tick).
     pub fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<Instant> {
         ready!(self.sleep.poll_deadline(cx.waker()));
-        ready!(self.sleep.poll_report(cx.waker()));
+        ready!(self.poll_report(cx));
         let scheduled = self.when().expect("a sleep that ended has a deadline");
         let next = self.tick_after(scheduled);
         self.sleep.reschedule(next);
         Poll::Ready(scheduled)
     }
 
+    /// Each tick may take long, so an interval that is behind yields sooner than the count of ticks says.
+    fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let run = forced_yield::run_number();
+        let since = self.behind.take().filter(|it| it.1 == run).map(|it| it.0);
+        if since.is_some_and(|since| self.sleep.now() - since > Duration::from_nanos(STALL)) {
+            forced_yield::cut_run_short();
+        }
+        ready!(self.sleep.poll_report(cx.waker()));
+        // A tick that was waited for starts a new run.
+        if forced_yield::run_number() == run {
+            self.behind = Some((since.unwrap_or_else(|| self.sleep.now()), run));
+        }
+        Poll::Ready(())
+    }
+
     fn tick_after(&self, scheduled: Instant) -> Instant {
         if self.missed != MissedTickBehavior::Burst {
-            let now = self.sleep.timer().now();
+            let now = self.sleep.now();
             let late = now - scheduled;
             if late > TOLERANCE && self.missed == MissedTickBehavior::Delay {
                 return now + self.period;

@@ -20,6 +20,7 @@ mod delay_ns;
 mod delay_queue;
 mod functions;
 mod idle;
+mod interruptible;
 mod interval;
 mod manual;
 mod portable;
@@ -27,7 +28,6 @@ mod run;
 mod shield;
 mod sleep;
 mod timeout;
-mod with_grace;
 
 pub use budget::{Budget, Ended, budget, current_deadline};
 pub use checkpoint::{Checkpoint, checkpoint};
@@ -40,7 +40,8 @@ pub use functions::{
     TimeoutExt, idle, interval, interval_at, now, scope, scope_at, sleep, sleep_until, timeout,
     timeout_at,
 };
-pub use idle::{Activity, Direction, Idle, IdleIo, IdleSink, IdleStream, Watchdog};
+pub use idle::{Activity, Busy, Direction, Idle, IdleIo, IdleSink, IdleStream, Watchdog};
+pub use interruptible::{CleanUp, Ending, Interruptible, interruptible};
 pub use interval::{Interval, MissedTickBehavior, Tick};
 pub use manual::{ClockHold, ManualClock};
 pub use run::Run;
@@ -49,4 +50,3 @@ pub use sleep::Sleep;
 pub use tickwheel_core::{Key, StaleKey};
 pub use time::{Elapsed, ElapsedKind, Instant, IntoDeadline, RescheduleError};
 pub use timeout::Timeout;
-pub use with_grace::{WithGrace, with_grace};

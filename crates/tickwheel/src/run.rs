@@ -1,13 +1,12 @@
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures_core::FusedFuture;
 
-use crate::block::{BudgetWait, Kind};
+use crate::block::{Block, BudgetWait};
 use crate::budget::Budget;
-use crate::time::Elapsed;
-use crate::timeout::Timeout;
+use crate::time::{Elapsed, Limit, NEVER, Origin};
 
 impl Budget {
     /// Runs `future` as a block that is due once this budget has ended. Spawn it anywhere.
@@ -30,14 +29,16 @@ impl Budget {
     #[inline]
     #[track_caller]
     pub fn run<F: IntoFuture>(&self, future: F) -> Run<F::IntoFuture> {
-        let block = self.block(Kind::Child(BudgetWait::new(self.0.clone())));
-        let timeout = Timeout::new(block, future);
-        Run { timeout }
+        Run {
+            block: Block::new(self.timer_to_pass(), NEVER, Origin::caller(Limit::NONE)),
+            wait: BudgetWait::new(self.0.clone()),
+            body: Some(future.into_future()),
+        }
     }
 }
 
 pin_project_lite::pin_project! {
-    /// The future from [`Budget::run`]. It has the rules of a [`Timeout`]: a ready body wins, and a
+    /// The future from [`Budget::run`]. It has the rules of a [`Timeout`](crate::Timeout): a ready body wins, and a
     /// pending one is dropped before the budget's error is returned.
     ///
     /// # Panics
@@ -45,8 +46,11 @@ pin_project_lite::pin_project! {
     /// If it is polled after it has returned.
     #[must_use = "a block does nothing unless it is awaited"]
     pub struct Run<F> {
+        // Dropped first, so that the body's destructors see that the block has ended.
+        block: Block,
+        wait: BudgetWait,
         #[pin]
-        timeout: Timeout<F>,
+        body: Option<F>,
     }
 }
 
@@ -55,13 +59,16 @@ impl<F: Future> Future for Run<F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.project().timeout.poll(cx)
+        let this = self.project();
+        let outcome = ready!(this.block.poll(this.body, Some(this.wait), cx));
+        *this.wait = BudgetWait::new(None);
+        Poll::Ready(outcome)
     }
 }
 
 impl<F: Future> FusedFuture for Run<F> {
     fn is_terminated(&self) -> bool {
-        self.timeout.is_terminated()
+        self.block.has_returned()
     }
 }
 

@@ -6,20 +6,15 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::FusedFuture;
 
-use crate::block::hold_set::HoldSet;
-use crate::block::outer_wait::OuterWait;
-use crate::block::stack;
+use crate::block::{Seats, stack};
 
 /// Keeps every enclosing block from ending until `future` does, from its first poll on.
 ///
-/// - Inside it the outer deadlines are invisible, and inner ones work. Give it a limit of its own:
-///   `shield(timeout(limit, ..))` holds for that long at most, even if nothing polls it any more,
-///   plus any grace or shield inside it.
-/// - It starts though a block is due, so what was received at the deadline can still be stored. But
-///   once a shield has held a block past its deadline no other starts, so a loop can't defeat it.
-/// - A loop that awaits [`checkpoint`](crate::checkpoint) before each receive loses nothing, as the
-///   checkpoint stops wherever the shield after it would not start. Give each such loop its own block:
-///   while one waits to receive, another's shield could hold the block, and its own would be refused.
+/// - Inside it the outer deadlines are invisible, and inner ones work. Give it a limit of its own, as in
+///   `shield(timeout(limit, ..))`. If nothing polls it any more, it then stops holding 100 ms after that.
+/// - It always starts, even if a block is due, so what was received at the deadline can still be stored.
+///   The block ends at the first moment when its body waits and no shield runs.
+/// - So a loop of shields needs a [`checkpoint`](crate::checkpoint) at its head, or it may never end.
 /// - It holds off deadlines and cancellations only. A `select!` or an aborted task still drops it.
 ///
 /// ```
@@ -40,9 +35,8 @@ use crate::block::stack;
 /// ```
 pub fn shield<F: IntoFuture>(future: F) -> Shield<F::IntoFuture> {
     Shield {
-        future: stack::behind_barrier(None, || future.into_future()),
-        outer_wait: OuterWait::default(),
-        holds: HoldSet::default(),
+        future: stack::behind_barrier(|| future.into_future()),
+        seats: Seats::default(),
     }
 }
 
@@ -52,8 +46,7 @@ pin_project_lite::pin_project! {
     pub struct Shield<F> {
         #[pin]
         future: F,
-        outer_wait: OuterWait,
-        holds: HoldSet,
+        seats: Seats,
     }
 }
 
@@ -62,9 +55,8 @@ impl<F: Future> Future for Shield<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let holder = ready!(this.holds.poll_shield(this.outer_wait, cx.waker()));
-        let output = ready!(stack::behind_barrier(Some(holder), || this.future.poll(cx)));
-        *this.holds = HoldSet::default();
+        let output = ready!(this.seats.shield(cx.waker(), || this.future.poll(cx)));
+        *this.seats = Seats::default();
         Poll::Ready(output)
     }
 }
@@ -94,7 +86,7 @@ impl<F> fmt::Debug for Shield<F> {
 /// assert_eq!(futures::executor::block_on(block), Ok(None));
 /// ```
 pub fn detach<F: IntoFuture>(future: F) -> Detach<F::IntoFuture> {
-    let future = stack::behind_barrier(None, || future.into_future());
+    let future = stack::behind_barrier(|| future.into_future());
     Detach { future }
 }
 
@@ -111,7 +103,7 @@ impl<F: Future> Future for Detach<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        stack::behind_barrier(None, || self.project().future.poll(cx))
+        stack::behind_barrier(|| self.project().future.poll(cx))
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures_core::FusedFuture;
 
-use crate::block::expiry::{Gate, Proof, Question, WakeAt};
-use crate::driver::{Registration, Timer};
+use crate::block::gate::{BodyPoll, Gate, Proof, Question};
+use crate::driver::{self, Registration, Timer, has_no_data, kept};
 use crate::time::{Instant, IntoDeadline, Limit, ticks};
 
 /// A future that is ready at a deadline, from [`sleep`](crate::sleep) or
@@ -35,7 +35,8 @@ use crate::time::{Instant, IntoDeadline, Limit, ticks};
 /// It is `Unpin`, and can be awaited by `&mut` any number of times. Dropping it cancels it.
 #[must_use = "a sleep does nothing unless it is awaited"]
 pub struct Sleep {
-    timer: Timer,
+    /// `None` on the system clock until it waits, when the thread's last registration may supply one.
+    timer: Option<Timer>,
     when: u64,
     phase: Phase,
 }
@@ -48,23 +49,23 @@ enum Phase {
     Ready(Waker, Gate),
 }
 
-impl Phase {
-    #[inline]
-    fn unpolled() -> Phase {
-        Phase::Waiting(Registration::new(), Gate::new(true))
-    }
-}
-
 impl Sleep {
     #[inline]
-    pub(crate) fn new(when: u64, timer: Timer) -> Sleep {
-        let phase = Phase::unpolled();
+    pub(crate) fn after(limit: Limit, timer: Option<Timer>) -> Sleep {
+        let when = limit.end(|| Timer::now_on(timer.as_ref()));
+        let phase = Phase::Waiting(Registration::new(), Gate::new(limit.nanos > 0));
         Sleep { timer, when, phase }
     }
 
     #[inline]
-    pub(crate) fn timer(&self) -> &Timer {
-        &self.timer
+    pub(crate) fn until(when: u64, timer: Option<Timer>) -> Sleep {
+        let phase = Phase::Waiting(Registration::new(), Gate::new(false));
+        Sleep { timer, when, phase }
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Instant {
+        Timer::now_on(self.timer.as_ref())
     }
 
     /// The deadline; `None` if it never comes.
@@ -87,30 +88,32 @@ impl Sleep {
     /// Moves the deadline to `limit` from now, or removes it with `None`.
     #[inline]
     pub fn reschedule_in(&mut self, limit: impl Into<Option<Duration>>) {
-        self.set(Limit::new(limit).end(|| self.timer.now()));
+        self.set(Limit::new(limit).end(|| self.now()));
     }
 
     #[inline]
     fn set(&mut self, when: u64) {
         self.when = when;
         match &self.phase {
-            Phase::Waiting(registration, _) if when >= registration.armed_at() => {}
+            // One comparison: it is armed, and for no later than `when`.
+            Phase::Waiting(registration, _) if registration.armed_at().wrapping_sub(1) < when => {}
             _ => self.arm_for_move(),
         }
     }
 
     #[inline(never)]
     fn arm_for_move(&mut self) {
-        let (timer, when) = (&self.timer, self.when);
+        let when = self.when;
         match &mut self.phase {
             Phase::Waiting(registration, gate) => {
-                if registration.hasten(timer, || when) {
+                let timer = self.timer.as_ref().filter(|_| registration.armed_at() != 0);
+                if timer.is_none_or(|timer| registration.hasten(timer, || when)) {
                     gate.restart();
                 }
             }
             Phase::Ready(waker, _) => {
                 let waker = waker.clone();
-                self.phase = Phase::unpolled();
+                self.phase = Phase::Waiting(Registration::new(), Gate::new(false));
                 if self.poll_deadline(&waker).is_ready() {
                     waker.wake();
                 }
@@ -129,39 +132,64 @@ impl Sleep {
         let Phase::Waiting(registration, gate) = &mut self.phase else {
             return Poll::Ready(());
         };
-        if registration.awaits_turn(&self.timer, waker) && gate.count_poll() {
+        let awaits_turn = |timer| registration.awaits_turn(timer, waker);
+        if self.timer.as_ref().is_some_and(awaits_turn) && gate.count_poll() {
             return Poll::Pending;
         }
-        let (timer, when, proof) = (&self.timer, self.when, Proof::Turn);
-        let question = Question {
-            timer,
-            when,
-            proof,
-            waker,
-        };
-        if let Err(WakeAt(tick)) = gate.poll_passed(question) {
-            registration.wait(timer, || tick, waker);
-            return Poll::Pending;
+        if gate.is_new() && !has_no_data(waker) {
+            // A deadline that was given as an instant may be past, or equal to another's. It is armed
+            // afresh, so that equal ones wake in order.
+            let covered_until = if gate.is_new_from_limit() {
+                self.when
+            } else {
+                0
+            };
+            if kept::take_over(&mut self.timer, registration, covered_until, waker) {
+                gate.begin_to_wait();
+                return Poll::Pending;
+            }
         }
-        registration.cancel(timer);
-        Poll::Ready(())
+        let timer = self.timer.get_or_insert_with(driver::choose_late);
+        poll_gate(timer, registration, gate, self.when, waker)
     }
 
     /// Is ready if a deadline that has come may be reported now, and doesn't call for a forced yield.
     #[inline]
     pub(crate) fn poll_report(&mut self, waker: &Waker) -> Poll<()> {
         let (Phase::Waiting(_, gate) | Phase::Ready(_, gate)) = &mut self.phase;
-        gate.poll_report(&self.timer, waker)
+        gate.poll_report(self.timer.as_ref(), waker)
     }
 
     /// Takes the waker out of the wheel.
     #[inline]
     pub(crate) fn disarm(&mut self) {
-        if let Phase::Waiting(registration, gate) = &mut self.phase {
-            registration.cancel(&self.timer);
+        if let (Phase::Waiting(registration, gate), Some(timer)) = (&mut self.phase, &self.timer) {
+            registration.cancel(timer);
             gate.restart();
         }
     }
+}
+
+#[inline(never)]
+fn poll_gate(
+    timer: &Timer,
+    registration: &Registration,
+    gate: &mut Gate,
+    when: u64,
+    waker: &Waker,
+) -> Poll<()> {
+    let question = Question {
+        timer,
+        registration,
+        when,
+        proof: Proof::Turn,
+        waker,
+        body: BodyPoll::default(),
+        has_unpolled_part: false,
+    };
+    ready!(gate.poll(&question, |tick| registration.wait(timer, || tick, waker)));
+    registration.cancel(timer);
+    Poll::Ready(())
 }
 
 impl Future for Sleep {
@@ -176,7 +204,7 @@ impl Future for Sleep {
         }
         ready!(this.poll_report(waker));
         if !this.is_terminated() {
-            this.phase = Phase::Ready(waker.clone(), Gate::new(true));
+            this.phase = Phase::Ready(waker.clone(), Gate::new(false));
         }
         Poll::Ready(())
     }
@@ -191,7 +219,9 @@ impl FusedFuture for Sleep {
 impl Drop for Sleep {
     #[inline]
     fn drop(&mut self) {
-        self.disarm();
+        if let (Phase::Waiting(registration, _), Some(_)) = (&self.phase, &self.timer) {
+            kept::keep_or_cancel(&mut self.timer, registration);
+        }
     }
 }
 

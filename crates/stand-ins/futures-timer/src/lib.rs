@@ -10,6 +10,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_core::FusedFuture;
 use tickwheel::{Sleep, Timer};
 
 /// A future that is ready once a duration has passed.
@@ -43,6 +44,10 @@ impl Future for Delay {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        // A finished `Sleep` may be made to yield, but the original stays ready.
+        if self.0.is_terminated() {
+            return Poll::Ready(());
+        }
         Pin::new(&mut self.0).poll(cx)
     }
 }

@@ -1,21 +1,22 @@
 //! The nodes behind budgets, and how an end travels through them.
 //!
-//! A node stands for one block, for a `run` under a parent node, or for two nodes together. Ends are
-//! pushed down from a node to those that listen to it. Deadlines are read upwards when they are asked
-//! for, so a move never visits a child.
+//! A node stands for one block, for up to two parent nodes together, or for both. Ends are pushed down
+//! from a node to those that listen to it. Deadlines are read upwards when they are asked for, so a move
+//! never visits a child.
 //!
-//! A node's error is set, and its listeners are taken, in one hold of its lock. A listener is added
-//! under that lock, and only if there is no error yet. So it is either taken or refused.
+//! A node's end is set, and its listeners are taken, in one hold of its lock. A listener is added under
+//! that lock, and only if there is no end yet. So it is either taken or refused.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::task::{Wake, Waker};
+use std::task::Waker;
 
 use slab::Slab;
 
-use super::overdue_watch::{Occasion, OverdueWatch};
-use crate::driver::{self, Timer, identity, wake_all};
+use super::overdue_watch::OverdueWatch;
+use super::state::{BlockState, Kind};
+use crate::driver::{self, Timer, WakerIdentity, identity, wake_all};
 use crate::sync::{HAS_THREADS, Mutex, OnceLock};
 use crate::time::{Elapsed, NEVER};
 
@@ -24,31 +25,34 @@ const MOST_ROOM_KEPT: usize = 1_024;
 
 const NOT_LISTENING: usize = usize::MAX;
 
-/// A block, as its budgets see it.
-pub(super) trait Source: Send + Sync {
-    /// Its deadline, on the clock of `timer`. `None` is the system clock.
-    fn deadline_on(&self, timer: Option<&Timer>) -> u64;
+#[derive(Clone)]
+pub(crate) struct End {
+    pub error: Elapsed,
+    /// A deadline on the system clock that has passed no gate, so that each child takes it through its own.
+    pub unproven: Option<u64>,
+}
 
-    /// The tick at which it should end, holders included. It is after `now` unless it is overdue.
-    fn end_after(&self, now: u64) -> u64;
-
-    /// Its error, if it is due by the clock and nothing holds it.
-    fn overdue_error(&self) -> Option<Elapsed>;
-
-    /// Makes budgets that are taken from now on use a new node. False if it is no longer due.
-    fn forget_node_if_due(&self, node: &BudgetNode) -> bool;
+impl From<Elapsed> for End {
+    fn from(error: Elapsed) -> End {
+        End {
+            error,
+            unproven: None,
+        }
+    }
 }
 
 pub(crate) struct BudgetNode {
     /// It is on the clock of the block, or of the timer that was current where the budget was taken.
     pub timer: Timer,
-    elapsed: OnceLock<Elapsed>,
+    end: OnceLock<End>,
     listeners: Mutex<Slab<Listener>>,
-    block: Option<(Arc<dyn Source>, OverdueWatch)>,
+    pub(super) block: Option<Arc<BlockState>>,
+    /// For a block that has a body.
+    pub(super) watch: Option<OverdueWatch>,
     /// Whether the watches of all its blocks have been given a backup.
     is_backed_up: AtomicBool,
-    /// The outer one is first.
-    parents: [Option<Link>; 2],
+    /// The outer one is first. Each has this node's key among its listeners.
+    parents: [Option<(Arc<BudgetNode>, AtomicUsize)>; 2],
 }
 
 enum Listener {
@@ -56,131 +60,94 @@ enum Listener {
     Node(Weak<BudgetNode>),
 }
 
-/// A listener's place in the node that it listens to. Only its owner uses the key.
-struct Link {
-    node: Arc<BudgetNode>,
-    key: AtomicUsize,
-}
-
-impl Link {
-    #[inline]
-    fn to(node: Arc<BudgetNode>) -> Link {
-        let key = AtomicUsize::new(NOT_LISTENING);
-        Link { node, key }
-    }
-
-    /// Returns the node's error if it is too late.
-    #[inline]
-    fn listen(&self, listener: Listener) -> Option<&Elapsed> {
-        let mut listeners = self.node.listeners.lock();
-        let elapsed = self.node.elapsed();
-        if elapsed.is_none() {
-            self.key.store(listeners.insert(listener), Relaxed);
-        }
-        elapsed
-    }
-
-    #[inline]
-    fn stop_listening(&self) {
-        let key = self.key.load(Relaxed);
-        if key == NOT_LISTENING {
-            return;
-        }
-        self.key.store(NOT_LISTENING, Relaxed);
-        let mut listeners = self.node.listeners.lock();
-        let listener = listeners.try_remove(key);
-        if listeners.is_empty() && listeners.capacity() > MOST_ROOM_KEPT {
-            *listeners = Slab::new();
-        }
-        drop(listeners);
-        drop(listener);
-    }
-}
-
 impl BudgetNode {
-    /// [`watch`](Self::watch) must follow, outside the block's lock.
-    pub(super) fn of_block(block: Arc<dyn Source>, timer: Timer) -> Arc<BudgetNode> {
-        BudgetNode::new(timer, Some((block, OverdueWatch::new())), [None, None])
-    }
-
-    /// A node that ends when either parent does.
-    pub fn under(parents: [Option<Arc<BudgetNode>>; 2], timer: Timer) -> Arc<BudgetNode> {
-        let node = BudgetNode::new(timer, None, parents.map(|it| it.map(Link::to)));
-        for link in node.parents.iter().flatten() {
-            if let Some(elapsed) = link.listen(Listener::Node(Arc::downgrade(&node))) {
-                node.announce(elapsed);
+    /// A node that ends when either parent does, or when `block` says so.
+    pub(super) fn under(
+        parents: [Option<Arc<BudgetNode>>; 2],
+        timer: Timer,
+        block: Option<Arc<BlockState>>,
+    ) -> Arc<BudgetNode> {
+        let has_body = block
+            .as_ref()
+            .is_some_and(|it| !matches!(it.kind, Kind::Bodiless));
+        let node = Arc::new(BudgetNode {
+            timer,
+            end: OnceLock::new(),
+            listeners: Mutex::new(Slab::new()),
+            block,
+            watch: has_body.then(OverdueWatch::new),
+            is_backed_up: false.into(),
+            parents: parents.map(|parent| Some((parent?, NOT_LISTENING.into()))),
+        });
+        for (parent, key) in node.parents.iter().flatten() {
+            match parent.listen(Listener::Node(Arc::downgrade(&node))) {
+                Ok(new) => key.store(new, Relaxed),
+                Err(end) => node.announce(end),
             }
         }
         node
     }
 
-    fn new(
-        timer: Timer,
-        block: Option<(Arc<dyn Source>, OverdueWatch)>,
-        parents: [Option<Link>; 2],
-    ) -> Arc<BudgetNode> {
-        Arc::new(BudgetNode {
-            timer,
-            elapsed: OnceLock::new(),
-            listeners: Mutex::new(Slab::new()),
-            block,
-            is_backed_up: false.into(),
-            parents,
-        })
+    #[inline]
+    pub fn end(&self) -> Option<&End> {
+        self.end.get()
+    }
+
+    /// Returns the listener's key, or the node's end if it is too late.
+    #[inline]
+    fn listen(&self, listener: Listener) -> Result<usize, &End> {
+        let mut listeners = self.listeners.lock();
+        match self.end() {
+            None => Ok(listeners.insert(listener)),
+            Some(end) => Err(end),
+        }
     }
 
     #[inline]
-    pub fn elapsed(&self) -> Option<&Elapsed> {
-        self.elapsed.get()
+    fn stop_listening(&self, key: usize) {
+        if key == NOT_LISTENING || self.end().is_some() {
+            return;
+        }
+        let mut listeners = self.listeners.lock();
+        let _listener = listeners.try_remove(key);
+        if listeners.is_empty() && listeners.capacity() > MOST_ROOM_KEPT {
+            *listeners = Slab::new();
+        }
+        drop(listeners);
     }
 
-    /// Ends this node and every one under it, and only then wakes the tasks. The first error stands.
-    pub(super) fn announce(&self, elapsed: &Elapsed) {
+    /// Ends this node and every one under it, and only then wakes the tasks. The first end stands.
+    pub(super) fn announce(self: &Arc<Self>, end: &End) {
         // A list in place of recursion, as a chain of budgets may be deeper than the stack.
-        let (mut wakers, mut nodes) = (Vec::new(), Vec::new());
-        let mut listeners = self.end(elapsed);
-        loop {
+        let (mut wakers, mut nodes, mut next) = (Vec::new(), Vec::new(), Some(self.clone()));
+        while let Some(node) = next.take().or_else(|| nodes.pop()) {
+            let listeners = node.set_end(end);
+            wakers.reserve(listeners.len());
             for (_, listener) in listeners {
                 match listener {
                     Listener::Task(waker) => wakers.push(waker),
                     Listener::Node(node) => nodes.extend(node.upgrade()),
                 }
             }
-            let Some(node) = nodes.pop() else { break };
-            listeners = node.end(elapsed);
         }
-        if let Some((_, watch)) = &self.block {
+        if let Some(watch) = &self.watch {
             watch.disarm(&self.timer);
         }
         wake_all(wakers);
     }
 
-    fn end(&self, elapsed: &Elapsed) -> Slab<Listener> {
+    fn set_end(&self, end: &End) -> Slab<Listener> {
         // A child may have seen its parent's end, and left, before the parent's news got here.
-        let mut parents = self.parents.iter().flatten();
-        let outermost = parents.find_map(|link| link.node.elapsed());
-        let mut listeners = self.listeners.lock();
-        self.elapsed
-            .get_or_init(|| outermost.unwrap_or(elapsed).clone());
-        std::mem::take(&mut *listeners)
-    }
-
-    /// Ends the node if its block has been overdue for too long, and otherwise arranges the next look.
-    pub(super) fn watch(self: &Arc<Self>, occasion: Occasion) {
-        let Some((block, watch)) = &self.block else {
-            return;
+        let of_parent = self.parents.iter().flatten().find_map(|it| it.0.end());
+        let mut end = match (&self.block, of_parent) {
+            (Some(bodiless), Some(end)) => bodiless.end_with_parent(end),
+            _ => of_parent.unwrap_or(end).clone(),
         };
-        while watch.look(&self.timer, occasion, |now| block.end_after(now)) {
-            // There is none if the block has been moved just now.
-            let elapsed = block.overdue_error();
-            if let Some(elapsed) = elapsed.filter(|_| block.forget_node_if_due(self)) {
-                return self.announce(&elapsed);
-            }
-        }
-        watch.arm(&self.timer, || self.clone().into());
-        if self.elapsed().is_some() {
-            watch.disarm(&self.timer);
-        }
+        end.unproven
+            .take_if(|_| !self.timer.engine().is_on_system_clock());
+        let mut listeners = self.listeners.lock();
+        self.end.get_or_init(|| end);
+        std::mem::take(&mut *listeners)
     }
 
     /// For a child that is about to wait: its own timer may be running while its parent's is stuck.
@@ -199,73 +166,76 @@ impl BudgetNode {
             if node.is_backed_up.swap(true, Relaxed) {
                 continue;
             }
-            to_visit.extend(node.parents.iter().flatten().map(|link| &link.node));
-            if let Some((_, watch)) = node
-                .block
+            to_visit.extend(node.parents.iter().flatten().map(|it| &it.0));
+            if let Some(watch) = node
+                .watch
                 .as_ref()
                 .filter(|_| !node.timer.engine().is_exact())
             {
                 watch.add_backup();
-                node.watch(Occasion::Change);
+                node.watch_after_change();
             }
         }
     }
 
     /// The earliest deadline of its blocks, on the clock of `timer`. `None` is the system clock.
     pub fn deadline_on(self: &Arc<Self>, timer: Option<&Timer>) -> u64 {
-        let deadlines = self.blocks().map(|(_, block)| block.deadline_on(timer));
-        deadlines.fold(NEVER, u64::min)
+        let blocks = self.ancestry().filter_map(|node| node.block.as_ref());
+        blocks
+            .map(|block| block.deadline_on(timer))
+            .fold(NEVER, u64::min)
     }
 
     /// Its own error, or that of the outermost of its blocks that is due by the clock and not held.
     pub fn overdue_error(self: &Arc<Self>) -> Option<Elapsed> {
-        let of_a_block = || self.blocks().find_map(|(_, block)| block.overdue_error());
+        let of_a_block = || {
+            self.ancestry()
+                .filter_map(|node| node.block.as_ref()?.overdue_error())
+                .last()
+        };
         // A block that has just ended has no such error, but has given one to this node.
-        let own = || self.elapsed().cloned();
+        let own = || Some(self.end()?.error.clone());
         own().or_else(of_a_block).or_else(own)
     }
 
-    /// Runs the watches of all its blocks, for a child whose yields may not let any timer turn.
+    /// Ends what is overdue among its blocks, for a child whose yields may not let any timer turn.
     pub(super) fn watch_blocks(self: &Arc<Self>) {
-        for (node, _) in self.blocks() {
-            node.watch(Occasion::Change);
+        for node in self.ancestry() {
+            match (&node.block, &node.watch) {
+                (Some(bodiless), None) => bodiless.end_or_arm(),
+                _ => node.watch_after_change(),
+            }
         }
     }
 
-    /// Outermost first.
-    fn blocks(self: &Arc<Self>) -> impl Iterator<Item = (&Arc<BudgetNode>, &dyn Source)> {
+    /// This node and all above it, innermost first.
+    fn ancestry(self: &Arc<Self>) -> impl Iterator<Item = &Arc<BudgetNode>> {
         // Two paths may lead to one node, and following both could take exponential time.
         let (mut next, mut to_visit, mut seen) = (Some(self), Vec::new(), HashSet::new());
         std::iter::from_fn(move || {
-            loop {
-                let node = next.take().or_else(|| to_visit.pop())?;
-                match (&node.block, &node.parents) {
-                    (Some((block, _)), _) => return Some((node, &**block)),
-                    (_, [Some(only), None]) => next = Some(&only.node),
-                    (_, both) if seen.insert(Arc::as_ptr(node)) => {
-                        to_visit.extend(both.iter().flatten().rev().map(|link| &link.node));
-                    }
-                    _ => {}
+            let node = next.take().or_else(|| to_visit.pop())?;
+            match &node.parents {
+                [only, None] => next = only.as_ref().map(|it| &it.0),
+                both if seen.insert(Arc::as_ptr(node)) => {
+                    to_visit.extend(both.iter().flatten().map(|it| &it.0))
                 }
+                _ => {}
             }
+            Some(node)
         })
-    }
-}
-
-impl Wake for BudgetNode {
-    fn wake(self: Arc<Self>) {
-        self.watch(Occasion::Timer);
     }
 }
 
 impl Drop for BudgetNode {
     /// Takes apart what only this node holds, since a chain of budgets may be deeper than the stack.
     fn drop(&mut self) {
+        // A bodiless block refers to the parent too, so it goes first.
+        self.block = None;
         let ([mut next, second], mut links) = (std::mem::take(&mut self.parents), Vec::new());
         links.extend(second);
-        while let Some(link) = next.take().or_else(|| links.pop()) {
-            link.stop_listening();
-            if let Some(mut parent) = Arc::into_inner(link.node) {
+        while let Some((parent, key)) = next.take().or_else(|| links.pop()) {
+            parent.stop_listening(key.into_inner());
+            if let Some(mut parent) = Arc::into_inner(parent) {
                 let [first, second] = std::mem::take(&mut parent.parents);
                 next = first;
                 links.extend(second);
@@ -274,50 +244,45 @@ impl Drop for BudgetNode {
     }
 }
 
-/// One task's wait for the end of a budget. Its owner [cancels](Self::cancel) it before dropping it.
+/// One task's wait for the end of a budget.
 pub(crate) struct BudgetWait {
     /// `None` for a budget with no block.
-    link: Option<Link>,
-    /// The identity of the waker that listens. It is in atomics because a `run`'s state is shared.
-    waker: [AtomicUsize; 2],
+    pub node: Option<Arc<BudgetNode>>,
+    key: usize,
+    /// The waker that listens.
+    waker: WakerIdentity,
 }
 
 impl BudgetWait {
     #[inline]
     pub fn new(node: Option<Arc<BudgetNode>>) -> BudgetWait {
         BudgetWait {
-            link: node.map(Link::to),
-            waker: Default::default(),
+            node,
+            key: NOT_LISTENING,
+            waker: (0, 0),
         }
-    }
-
-    #[inline]
-    pub fn node(&self) -> Option<&Arc<BudgetNode>> {
-        Some(&self.link.as_ref()?.node)
     }
 
     /// Gives the budget's error, or else makes sure that `waker` is woken when there is one.
     #[inline]
-    pub fn poll(&self, waker: &Waker) -> Option<&Elapsed> {
-        let link = self.link.as_ref()?;
-        let known = (self.waker[0].load(Relaxed), self.waker[1].load(Relaxed));
-        if known == identity(waker) {
-            return link.node.elapsed();
+    pub fn poll(&mut self, waker: &Waker) -> Option<&Elapsed> {
+        let node = self.node.as_ref()?;
+        if self.waker != identity(waker) {
+            node.stop_listening(std::mem::replace(&mut self.key, NOT_LISTENING));
+            node.back_up_if_foreign();
+            let waker = waker.clone();
+            self.waker = identity(&waker);
+            self.key = node.listen(Listener::Task(waker)).unwrap_or(NOT_LISTENING);
         }
-        link.stop_listening();
-        link.node.back_up_if_foreign();
-        let waker = waker.clone();
-        let (data, vtable) = identity(&waker);
-        self.waker[0].store(data, Relaxed);
-        self.waker[1].store(vtable, Relaxed);
-        link.listen(Listener::Task(waker))
+        Some(&node.end()?.error)
     }
+}
 
-    /// It must not be polled afterwards.
+impl Drop for BudgetWait {
     #[inline]
-    pub fn cancel(&self) {
-        if let Some(link) = &self.link {
-            link.stop_listening();
+    fn drop(&mut self) {
+        if let Some(node) = &self.node {
+            node.stop_listening(self.key);
         }
     }
 }

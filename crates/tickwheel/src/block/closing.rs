@@ -1,132 +1,193 @@
-//! How a block's state ends: it is cancelled or found due, it *stops* accepting moves, and it is *closed*,
-//! which tells its budgets.
+//! How a block's state ends, and how its budgets learn of that.
+//!
+//! Its end is first *fixed*: moves fail from then on, its error is decided, and its budgets end. It is
+//! *closed* when its body goes. In between the block is *ending*, which lasts only if calls wait in it.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::budget_tree::{BudgetNode, End};
+use super::gate::Proof;
 use super::state::{AT_ONCE, BlockState, Cause, Due, EXPIRED, FINISHED, Kind, Locked, how_ended};
 use super::window::Window;
+use crate::driver::{self, Timer, wake_all};
 use crate::sync::{AcqRel, Acquire, Relaxed};
 use crate::time::{Elapsed, ElapsedKind, Limit};
 
 impl BlockState {
     /// Makes the block due at the tick `at`, whatever happens to its deadline.
-    pub fn cancel(&self, at: u64, error: Elapsed) {
+    pub fn cancel(self: &Arc<Self>, at: u64, error: Elapsed) {
         let now = self.now();
         let mut locked = self.locked.lock();
         if self.how_ended().is_some() {
-            // The block may have only just stopped, and not yet told its budgets.
-            return BlockState::announce_end(locked);
+            // The block may have only just ended, and not yet told its budgets.
+            return announce_end(locked);
         }
         self.cancelled_at.fetch_min(at, Relaxed);
         // An error that the budgets have been given stands, even against an earlier clock reading.
-        let is_final = locked.budget_end.is_some();
+        let is_final = locked.end.is_some();
         let earlier = locked.cancellation.take();
         let earlier = earlier.filter(|it| is_final || it.when() <= error.when());
         locked.cancellation = Some(earlier.unwrap_or_else(|| error.into()));
         // This is decided under the lock, so that the block and its budgets get the same error.
         if at == AT_ONCE && !is_final && locked.budgets_held_until(now).is_none() {
-            locked.budget_end = locked.cancellation.as_deref().cloned();
+            locked.end = locked.cancellation.as_deref().cloned().map(End::from);
         }
-        BlockState::announce_end(locked);
+        announce_end(locked);
         self.moved(true);
     }
 
-    /// Releases the lock, and ends the block's budgets if their error has been decided.
-    fn announce_end(locked: impl Deref<Target = Locked>) {
-        let end = locked.budget.as_ref().zip(locked.budget_end.as_ref());
-        let end = end.map(|(node, error)| (node.clone(), error.clone()));
-        drop(locked);
-        if let Some((node, error)) = end {
-            node.announce(&error);
-        }
-    }
-
-    /// Stops all further moves, unless what was due has been moved. [`Self::close`] must follow.
-    pub(super) fn try_stop(
-        &self,
-        due: Due,
-        has_grace: bool,
-        locked: &mut Locked,
-    ) -> Option<Elapsed> {
-        if !self.confirm(due) {
-            return None;
+    /// Fixes the block's end, and wakes the calls that wait in it. False if `due` has been moved.
+    pub(super) fn fix_end(&self, due: Due) -> bool {
+        let mut locked = self.locked.lock();
+        if self.how_ended().is_some() {
+            return true;
+        } else if !self.confirm(due) {
+            return false;
         }
         if due.cause == Cause::Deadline {
             self.last.store(due.when, Relaxed);
-            // With a grace it isn't expired yet, as the body may still complete.
-            let mark = if has_grace { FINISHED } else { EXPIRED };
-            if !self.swap_if(due.when, mark) {
-                return None;
+            if !self.swap_if(due.when, EXPIRED) {
+                return false;
             }
         } else {
-            self.stop();
+            self.stop(if due.cause == Cause::Window {
+                EXPIRED
+            } else {
+                FINISHED
+            });
         }
-        let error = self.error(due, locked);
-        locked.budget_end.get_or_insert(error.clone());
-        Some(error)
+        let error = self.error_for(due, &locked);
+        // A block with no body went through no gate, so each of its children must.
+        let is_unproven = matches!(self.kind, Kind::Bodiless) && due.proof == Proof::LookAtIo;
+        let unproven =
+            (is_unproven && self.timer().engine().is_on_system_clock()).then_some(due.when);
+        let error = locked
+            .end
+            .get_or_insert(End { error, unproven })
+            .error
+            .clone();
+        let calls = locked.guests.as_mut().map(|guests| guests.begin_ending());
+        announce_end(locked);
+        wake_all(calls.into_iter().flatten());
+        // A budget's end is traced by the block that caused it.
+        if matches!(due.cause, Cause::Deadline | Cause::Window) {
+            error.trace(|| self.timer().now());
+        }
+        true
     }
 
-    /// Stops all further moves, whatever the deadline.
-    #[inline]
-    pub(super) fn stop(&self) {
-        if let Kind::Child(_) = self.kind {
-            // It has no deadline, and no handle to race with.
-            return self.when.store(FINISHED, Relaxed);
-        }
+    /// Makes all further moves fail with `mark`, unless they fail already.
+    pub(super) fn stop(&self, mark: u64) {
         let _ = self.when.fetch_update(AcqRel, Acquire, |when| {
-            let is_running = how_ended(when).is_none();
-            is_running.then(|| self.last.store(when, Relaxed))?;
-            Some(FINISHED)
+            how_ended(when)
+                .is_none()
+                .then(|| self.last.store(when, Relaxed))?;
+            Some(mark)
         });
     }
 
-    /// For a block that has stopped, once it is certain that its own deadline has ended it.
-    pub(super) fn mark_expired(&self) {
-        self.when.swap(EXPIRED, AcqRel);
-    }
-
-    /// Ends the budgets of a block that has stopped, and lets go of every waker.
-    ///
-    /// `error` is called only if a budget or a handle could ever ask for it.
-    #[inline]
-    pub(super) fn close(self: &Arc<Self>, error: impl FnOnce() -> Elapsed) {
-        let has_handles = Arc::strong_count(self) > 1;
+    /// Ends the block, as completed unless its end has been fixed, and lets go of every waker.
+    #[inline(never)]
+    pub(super) fn close(self: &Arc<Self>) {
+        self.stop(FINISHED);
+        self.is_closed.store(true, Relaxed);
         let mut locked = self.locked.lock();
-        let has_budget = locked.budget.is_some();
-        if has_handles || has_budget {
-            locked.budget_end.get_or_insert_with(error);
+        let (has_budget, _own_wait) = (locked.budget.is_some(), locked.stand_aside.take());
+        // Without a handle or a budget nothing can ask for the error, which would cost a clock read.
+        if locked.end.is_none() && Arc::strong_count(self) + usize::from(has_budget) > 1 {
+            let (now, origin) = (
+                self.timer().now().as_nanos(),
+                self.start.origin.with_limit(Limit::NONE),
+            );
+            locked.end = Some(Elapsed::new(now, ElapsedKind::Cancelled, origin).into());
         }
-        BlockState::announce_end(locked);
+        announce_end(locked);
         if has_budget {
             // The node refers to this block, so it can't be kept.
-            let node = self.locked.lock().budget.take();
-            drop(node);
-        }
-        if let Kind::Child(wait) = &self.kind {
-            wait.cancel();
+            let _node = self.locked.lock().budget.take();
         }
         self.registration.cancel(self.timer());
-        self.moved(false);
+        if self.has_wakers.load(Relaxed) {
+            self.wake_all_waiting();
+        }
     }
 
-    pub(super) fn error(&self, due: Due, locked: &Locked) -> Elapsed {
+    /// For a state that is made for a handle on a block that has completed, or has had this `expiry`.
+    pub(super) fn close_late(self: &Arc<Self>, expiry: Option<Elapsed>) {
+        self.stop(if expiry.is_some() { EXPIRED } else { FINISHED });
+        self.locked.lock().end = expiry.map(End::from);
+        // The clone stands for the handle.
+        self.clone().close();
+    }
+
+    /// The block's error, once its end is fixed.
+    pub(super) fn error(&self) -> Option<Elapsed> {
+        Some(self.locked.lock().end.as_ref()?.error.clone())
+    }
+
+    pub(super) fn error_for(&self, due: Due, locked: &Locked) -> Elapsed {
         let window = self.window().map(Window::limit);
-        let (kind, limit) = match (due.cause, &locked.cancellation) {
-            (Cause::Budget, _) => {
-                let elapsed = self.parent_budget().and_then(|node| node.elapsed());
-                return elapsed
-                    .expect("a child is due once its budget has ended")
-                    .clone();
-            }
-            (Cause::Cancellation, Some(error)) => return Elapsed::clone(error),
-            (Cause::Window, _) => (ElapsedKind::Idle, window),
+        let of_parent = self.parent.as_ref().and_then(|node| node.end());
+        let (kind, limit) = match (due.cause, &locked.cancellation, of_parent) {
+            (Cause::Budget, _, Some(end)) => return end.error.clone(),
+            (Cause::Cancellation, Some(error), _) => return Elapsed::clone(error),
+            (Cause::Window, ..) => (ElapsedKind::Idle, window),
             _ => (
                 window.map_or(ElapsedKind::Deadline, |_| ElapsedKind::Total),
                 (due.when == self.start.when).then_some(self.start.origin.limit),
             ),
         };
-        let origin = self.start.origin.with_limit(limit.unwrap_or(Limit::NONE));
-        Elapsed::new(due.when, kind, origin)
+        Elapsed::new(
+            due.when,
+            kind,
+            self.start.origin.with_limit(limit.unwrap_or(Limit::NONE)),
+        )
+    }
+
+    /// The node of the block's budgets.
+    pub fn budget(self: &Arc<Self>) -> Arc<BudgetNode> {
+        if let Some(node) = self.locked.lock().node() {
+            return node;
+        }
+        let timer = self
+            .chosen_timer()
+            .map_or_else(driver::choose_late, Timer::local);
+        // A `run` has no deadline of its own to add.
+        let block = (!matches!(self.kind, Kind::Run)).then(|| self.clone());
+        let new = BudgetNode::under([self.parent.clone(), None], timer, block);
+        let mut locked = self.locked.lock();
+        if let Some(end) = locked.end.clone() {
+            drop(locked);
+            new.announce(&end);
+            return new;
+        } else if let Some(node) = locked.node() {
+            return node;
+        }
+        match self.kind {
+            Kind::Bodiless => locked.weak_budget = Arc::downgrade(&new),
+            _ => locked.budget = Some(new.clone()),
+        }
+        drop(locked);
+        new.watch_after_change();
+        new
+    }
+}
+
+impl Locked {
+    fn node(&self) -> Option<Arc<BudgetNode>> {
+        self.budget.clone().or_else(|| self.weak_budget.upgrade())
+    }
+}
+
+/// Releases the lock, and ends the block's budgets if their error has been decided.
+fn announce_end(locked: impl Deref<Target = Locked>) {
+    let ended = locked
+        .end
+        .as_ref()
+        .and_then(|end| Some((locked.node()?, end.clone())));
+    drop(locked);
+    if let Some((node, end)) = ended {
+        node.announce(&end);
     }
 }

@@ -1,41 +1,40 @@
-//! Blocks: futures under a deadline, the handles on them, and what steps outside them.
+//! Blocks: futures under a deadline, and all that can put off or hear of their end.
 //!
-//! A [`Block`] is the state machine in a future. For each poll of its body it is on its thread's
-//! [`stack`]. Once anything else must reach it, its deadline moves to a [`BlockState`] on the heap.
+//! A [`Block`] is the part of such a future that isn't its body. While the body is polled, the block is on
+//! its thread's [`stack`], where the code inside finds it. Once anything else must reach the block, such
+//! as a handle or a shield, its deadline moves to a [`BlockState`] on the heap.
+//!
+//! Start with [`poll`], which has the path to a block's end from top to bottom.
 
-// Each module imports only from those before it: a test checks that there is no cycle.
-mod bounds;
-mod window;
-
-mod holds;
+mod allowance;
+mod bodiless;
+mod budget_tree;
+mod call;
+mod closing;
+pub(crate) mod current_timer;
+pub(crate) mod enclosing;
+pub(crate) mod gate;
+mod guest;
+mod guest_list;
+mod machine;
 mod overdue_watch;
 mod past_looks;
-
-mod budget_tree;
-
-mod state;
-
-mod closing;
-
-mod observers;
-mod suspension;
-
-mod frame;
-
+mod poll;
 pub(crate) mod stack;
-
-pub(crate) mod outer_wait;
-
-pub(crate) mod hold_set;
-
-pub(crate) mod expiry;
-pub(crate) mod grace;
-
-mod shared_poll;
-
-mod machine;
+mod stand_aside;
+mod state;
+mod suspension;
+mod window;
 
 pub(crate) use budget_tree::{BudgetNode, BudgetWait};
+pub(crate) use call::Call;
+pub(crate) use guest::Seats;
 pub(crate) use machine::Block;
+pub(crate) use stand_aside::StandAside;
 pub(crate) use state::{AT_ONCE, BlockState, Kind};
 pub(crate) use window::Window;
+
+const MILLISECOND: u64 = 1_000_000;
+
+/// How long something that has been woken may go without a poll, before we conclude that none is coming.
+const PATIENCE: u64 = 100 * MILLISECOND;

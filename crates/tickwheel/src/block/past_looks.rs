@@ -1,13 +1,11 @@
-//! The second looks that have finished, so that other deadlines need not take their own.
-//!
-//! A *second look* is the wait that lets an executor look at its I/O before a deadline on the
-//! background timer expires: see [`expiry`](super::expiry). Without this record, timeouts that expired
-//! long ago and are awaited one after another would each take one.
+//! The [second looks](super::gate) that this thread has finished. Without this record, timeouts that
+//! expired long ago and are awaited one after another would each wait for a look of their own.
 
 use std::cell::Cell;
 use std::task::Waker;
 
-use super::bounds::{LONGEST_LOOK, NANOS_PER_MILLI};
+use super::MILLISECOND;
+use super::gate::LONGEST_LOOK;
 use crate::driver::Timer;
 use crate::sync::per_thread;
 
@@ -20,8 +18,7 @@ struct Look {
     began: u64,
 }
 
-// This thread's last look, and its last that counts for every earlier deadline. The engine also keeps
-// its last look, for a task that moves between workers.
+// The last look, and the last that counts for every earlier deadline.
 per_thread!(static LOOKS: Cell<[Option<Look>; 2]> = Cell::new([None; 2]));
 
 /// Records a look of `millis` that was taken for the deadline `when`. It also counts for any deadline
@@ -31,41 +28,25 @@ per_thread!(static LOOKS: Cell<[Option<Look>; 2]> = Cell::new([None; 2]));
 pub(super) fn remember(when: u64, timer: &Timer, waker: &Waker, began: u64, millis: u8) {
     let earliest = match 2 * millis {
         LONGEST_LOOK.. => 0,
-        reach => when.min(began.saturating_sub(u64::from(reach) * NANOS_PER_MILLI)),
+        reach => when.min(began.saturating_sub(u64::from(reach) * MILLISECOND)),
     };
-    let (clock, task) = (Timer::clock_of(Some(timer)), waker.data().addr());
     let look = Some(Look {
-        clock,
-        task,
+        clock: Timer::clock_of(Some(timer)),
+        task: waker.data().addr(),
         earliest,
         began,
     });
-    LOOKS.with(|looks| {
-        let [_, long_look] = looks.get();
-        looks.set([look, if earliest == 0 { look } else { long_look }]);
-    });
-    *timer.engine().last_look.lock() = (task, earliest..=began);
+    LOOKS.with(|looks| looks.set([look, if earliest == 0 { look } else { looks.get()[1] }]));
 }
 
-/// When the latest look that counts for the deadline `when` began.
+/// Whether a finished look counts for the deadline `when`.
 ///
 /// A future that was already waiting trusts only its own task's looks: another task may have been a
 /// nested `block_on`, which stalled this executor.
-pub(super) fn latest_for(
-    when: u64,
-    timer: &Timer,
-    waker: &Waker,
-    trusts_other_tasks: bool,
-) -> Option<u64> {
-    let (clock, task) = (Timer::clock_of(Some(timer)), waker.data().addr());
-    let on_thread = LOOKS.with(Cell::get).into_iter().flatten();
-    let trusted = on_thread
-        .filter(|look| look.clock == clock && (trusts_other_tasks || look.task == task))
-        .map(|look| look.earliest..=look.began);
-    let (last_task, on_engine) = timer.engine().last_look.lock().clone();
-    trusted
-        .chain((last_task == task).then_some(on_engine))
-        .filter(|deadlines| deadlines.contains(&when))
-        .map(|deadlines| *deadlines.end())
-        .max()
+pub(super) fn count_for(when: u64, timer: &Timer, waker: &Waker, trusts_other_tasks: bool) -> bool {
+    LOOKS.with(Cell::get).iter().flatten().any(|look| {
+        look.clock == Timer::clock_of(Some(timer))
+            && (trusts_other_tasks || look.task == waker.data().addr())
+            && (look.earliest..=look.began).contains(&when)
+    })
 }

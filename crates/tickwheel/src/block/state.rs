@@ -7,32 +7,31 @@
 //! |---|---|---|
 //! | A tick, or `NEVER` | The block runs, with that deadline or none | A handle, or the block as it ends |
 //! | `SUSPENDED` | It runs, and a guard has its deadline | The same |
-//! | `EXPIRED`, `FINISHED` | It has ended or is in its grace, and `last` has its deadline | The block |
+//! | `EXPIRED`, `FINISHED` | It is ending or has ended, and `last` has its deadline | Nothing |
 //!
 //! Every change is a compare-and-swap. Say the block reads 10, finds that due, and a handle then
 //! moves it to 20. The block's swap of 10 for `EXPIRED` fails, and it reads again. Had its swap come
 //! first, the handle's would fail, and the handle would report the expiry.
 //!
-//! All that is rarer than a move is under one lock. A mover takes it only if `any_parked` is set. So
-//! whoever parks a waker sets that, and then [confirms](BlockState::confirm) the deadline. If the move
-//! came first, that fails and the parker wakes itself; if it came second, the mover sees the flag.
+//! All that is rarer than a move is under one lock. A mover takes it only if `has_wakers` is set. So
+//! whoever leaves a waker sets that, and then [confirms](BlockState::confirm) the deadline. If the move
+//! came first, that fails and the task wakes itself; if it came second, the mover sees the flag.
 //! A block may take the lock of one inside it while it holds its own, and never the reverse.
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::atomic as plain;
+use std::sync::atomic as std_atomic;
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
+use std::task::Waker;
 
-use slab::Slab;
-
-use super::bounds::MOST_OVERDUE;
-use super::budget_tree::{BudgetNode, BudgetWait};
-use super::holds::{Holds, Moment};
-use super::overdue_watch::Occasion;
+use super::budget_tree::{BudgetNode, End};
+use super::gate::Proof;
+use super::guest_list::GuestList;
+use super::stand_aside::StandAside;
+use super::suspension::Suspensions;
 use super::window::Window;
-use crate::driver::{Registration, Timer, background, wake_all};
-use crate::sync::{self, AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
-use crate::time::{Elapsed, Instant, Limit, NEVER, Origin, RescheduleError, ticks};
+use crate::driver::{Registration, Timer, background};
+use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
+use crate::time::{Elapsed, ElapsedKind, Instant, Limit, NEVER, Origin, RescheduleError, ticks};
 
 pub(super) const SUSPENDED: u64 = NEVER + 1;
 pub(super) const EXPIRED: u64 = NEVER + 2;
@@ -52,28 +51,18 @@ pub(crate) struct BlockState {
     /// In place of `timer`, for a block that had yet to choose one. What shares a block from inside
     /// may be in a nested runtime, so it leaves the choice to the block.
     late_timer: OnceLock<Timer>,
-    /// Whether `timer` is the current one inside the block.
-    pub(super) passes_timer: bool,
     pub(super) registration: Registration,
     pub(super) kind: Kind,
-    /// The block of kind `Grace` that has taken this one's place.
-    pub(super) grace: sync::OnceLock<Arc<BlockState>>,
-    /// True while a call inside it cleans up in the grace of a block around it. It is then hidden, and
-    /// doesn't end by itself.
-    pub(super) is_in_outer_grace: plain::AtomicBool,
-    /// The deadline at the last check for an expiry. If it changes, the check starts again. Only the
-    /// block's poll uses it.
-    pub(super) gated: plain::AtomicU64,
+    /// The budget that a `Run` or a `Bodiless` block is under.
+    pub(super) parent: Option<Arc<BudgetNode>>,
     /// The last deadline that was set by a limit of zero, and so goes by the clock; or `NEVER`.
-    pub(super) zero_limit_end: plain::AtomicU64,
-    /// An outer block's deadline that the gate waits for too, or zero. Only the block's poll uses it.
-    pub(super) outer_deadline: plain::AtomicU64,
-    /// Which list of an enclosing shield's limits has this block, so that it is added only once. Only the
-    /// block's poll uses it.
-    pub(super) limit_list: plain::AtomicU64,
-    /// See [`Timeout::by_the_clock`](crate::Timeout::by_the_clock).
-    pub goes_by_clock: plain::AtomicBool,
-    any_parked: AtomicBool,
+    zero_limit_end: std_atomic::AtomicU64,
+    pub(super) was_moved_later: std_atomic::AtomicBool,
+    /// Whether something has stood aside for the block in its present poll.
+    pub(super) is_awaited: std_atomic::AtomicBool,
+    /// True once the block has ended, and isn't merely ending.
+    pub(super) is_closed: std_atomic::AtomicBool,
+    pub(super) has_wakers: AtomicBool,
     pub(super) locked: Mutex<Locked>,
 }
 
@@ -88,55 +77,43 @@ pub(super) struct Start {
     pub origin: Origin,
 }
 
+impl Start {
+    pub fn never() -> Start {
+        let origin = Origin::caller(Limit::NONE);
+        Start {
+            when: NEVER,
+            origin,
+        }
+    }
+}
+
 pub(crate) enum Kind {
-    Plain,
+    Timeout,
     /// An idle scope, whose deadline is its total.
     Idle(Window),
     /// A `Budget::run`, which is due once its budget has ended.
-    Child(BudgetWait),
-    /// A `Budget::enter`, which is never due.
-    Entered(Option<Arc<BudgetNode>>),
-    /// A `with_grace` that asks for this long. It is due once a block around it has cancelled it.
-    Call(Limit),
-    /// The time for clean-up after a block has ended for this reason. It hides that block and those
-    /// around it.
-    Grace(Box<(Elapsed, Cause)>),
+    Run,
+    /// A `Budget::child`.
+    Bodiless,
+    /// An `interruptible`. It has a state only to list the shields and calls inside it.
+    Call,
+    /// The limit of a clean-up, which nothing inside can hold or hear of.
+    CleanUp,
 }
 
 #[derive(Default)]
 pub(super) struct Locked {
-    pub holds: Option<Box<Holds>>,
-    pub calls: Option<Box<Calls>>,
+    pub guests: Option<Box<GuestList>>,
     pub cancellation: Option<Box<Elapsed>>,
+    /// The node of the block's budgets, which refers to the block until that ends.
     pub budget: Option<Arc<BudgetNode>>,
-    /// The error of the block's budgets, once they have ended for good.
-    pub budget_end: Option<Elapsed>,
-    /// True once a `budget` has been ended, and taken out, because nothing polled the block.
-    pub has_orphaned_children: bool,
+    /// The same for a bodiless block, which may never end, and so mustn't keep its node alive.
+    pub weak_budget: Weak<BudgetNode>,
+    /// The block's error, once that can't change any more.
+    pub end: Option<End>,
     pub suspensions: Option<Box<Suspensions>>,
-}
-
-/// A block's links to calls of `with_grace`.
-#[derive(Default)]
-pub(super) struct Calls {
-    /// The calls that wait inside it, and in no other such call.
-    pub waiting: Slab<Arc<BlockState>>,
-    /// The longest grace of any call that returned only after the block's children had been ended.
-    pub owed: Option<Limit>,
-    /// For a call: the blocks that it waits in, and its key in each.
-    pub waits_in: Vec<(Weak<BlockState>, usize)>,
-    /// For a call that has been cancelled: when the calls inside it must have cleaned up.
-    pub inner_grace_end: Option<u64>,
-    /// For a grace: its holds on the blocks around it, which are released by being dropped.
-    pub grace_holds: Option<Box<dyn Send>>,
-}
-
-/// The guards that took away one and the same deadline.
-#[derive(Default)]
-pub(super) struct Suspensions {
-    pub round: u64,
-    pub guards: usize,
-    pub left: Option<Duration>,
+    /// Its own wait for an outer block.
+    pub stand_aside: Option<Box<StandAside>>,
 }
 
 /// The earliest thing that can end a block, as it was read.
@@ -144,25 +121,57 @@ pub(super) struct Suspensions {
 pub(super) struct Due {
     pub when: u64,
     pub cause: Cause,
+    pub proof: Proof,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Cause {
+pub(super) enum Cause {
     Deadline,
     Window,
     Cancellation,
     Budget,
+    /// The block's end has been fixed already.
+    Ending,
+}
+
+impl Due {
+    #[inline]
+    fn new(when: u64, cause: Cause, proof: Proof) -> Due {
+        Due { when, cause, proof }
+    }
+
+    /// For a block that has no state, and for any `run`.
+    pub fn of_unshared(start: Start, budget: Option<&Arc<BudgetNode>>) -> Due {
+        let Some(budget) = budget else {
+            return Due::new(
+                start.when,
+                Cause::Deadline,
+                Proof::for_limit(start.origin.limit),
+            );
+        };
+        let (when, proof) = match budget.end() {
+            None => (NEVER, Proof::None),
+            Some(&End {
+                unproven: Some(when),
+                ..
+            }) => (when, Proof::LookAtIo),
+            Some(end) if end.error.kind() == ElapsedKind::Cancelled => (AT_ONCE, Proof::None),
+            Some(_) => (AT_ONCE, Proof::Clock),
+        };
+        Due::new(when, Cause::Budget, proof)
+    }
 }
 
 impl BlockState {
-    /// With no `timer` or budget, the block must [set one](Self::set_timer) before it waits.
+    /// With no `timer`, the block must [set one](Self::set_timer) before it waits.
     #[inline(always)]
     pub(super) fn new(
         timer: Option<Timer>,
-        passes_timer: bool,
         start: Start,
         kind: Kind,
+        parent: Option<Arc<BudgetNode>>,
     ) -> Arc<Self> {
+        let has_zero_limit = start.origin.limit.nanos == 0;
         Arc::new(BlockState {
             when: AtomicU64::new(start.when),
             cancelled_at: AtomicU64::new(NEVER),
@@ -170,24 +179,30 @@ impl BlockState {
             start,
             timer,
             late_timer: OnceLock::new(),
-            passes_timer,
             registration: Registration::new(),
             kind,
-            grace: sync::OnceLock::new(),
-            is_in_outer_grace: false.into(),
-            gated: start.when.into(),
-            zero_limit_end: if start.origin.limit.nanos == 0 {
-                start.when
-            } else {
-                NEVER
-            }
-            .into(),
-            outer_deadline: 0.into(),
-            limit_list: 0.into(),
-            goes_by_clock: false.into(),
-            any_parked: AtomicBool::new(false),
+            parent,
+            zero_limit_end: if has_zero_limit { start.when } else { NEVER }.into(),
+            was_moved_later: false.into(),
+            is_awaited: false.into(),
+            is_closed: false.into(),
+            has_wakers: AtomicBool::new(false),
             locked: Mutex::new(Locked::default()),
         })
+    }
+
+    /// For a timeout, or a `run` under `budget`, that has done without a state so far.
+    pub(super) fn for_block(
+        timer: Option<Timer>,
+        start: Start,
+        budget: Option<Arc<BudgetNode>>,
+    ) -> Arc<Self> {
+        let kind = if budget.is_some() {
+            Kind::Run
+        } else {
+            Kind::Timeout
+        };
+        BlockState::new(timer, start, kind, budget)
     }
 
     pub(super) fn set_timer(&self, timer: impl FnOnce() -> Timer) {
@@ -198,24 +213,13 @@ impl BlockState {
 
     #[inline]
     pub(super) fn chosen_timer(&self) -> Option<&Timer> {
-        let of_budget = || self.parent_budget().map(|node| &node.timer);
-        let own = self.timer.as_ref().or_else(|| self.late_timer.get());
-        own.or_else(of_budget)
+        self.timer.as_ref().or_else(|| self.late_timer.get())
     }
 
     /// Until one is chosen only the clock is needed, and that is the system's.
     #[inline]
     pub fn timer(&self) -> &Timer {
         self.chosen_timer().unwrap_or_else(|| background::timer())
-    }
-
-    #[inline]
-    pub(super) fn parent_budget(&self) -> Option<&Arc<BudgetNode>> {
-        match &self.kind {
-            Kind::Child(wait) => wait.node(),
-            Kind::Entered(node) => node.as_ref(),
-            _ => None,
-        }
     }
 
     #[inline]
@@ -226,19 +230,7 @@ impl BlockState {
         }
     }
 
-    /// Whether it can go on the stack without a frame.
-    #[inline]
-    pub(super) fn is_plain(&self) -> bool {
-        !self.passes_timer && !self.is_in_outer_grace.load(Relaxed)
-    }
-
-    /// Its grace if it has started one, and otherwise itself.
-    #[inline]
-    pub(super) fn or_grace(self: &Arc<Self>) -> &Arc<BlockState> {
-        self.grace.get().unwrap_or(self)
-    }
-
-    /// The block's own deadline or cancellation; once it has ended, its last.
+    /// The block's own deadline or cancellation; once its end is fixed, its last.
     pub fn when(&self) -> Option<Instant> {
         let deadline = match self.when.load(Acquire) {
             EXPIRED | FINISHED => self.last.load(Relaxed),
@@ -251,12 +243,18 @@ impl BlockState {
         Instant::finite(deadline.min(cancelled_at))
     }
 
+    /// [`when`](Self::when) on the clock of `timer`, where `None` is the system clock.
+    pub(super) fn deadline_on(&self, timer: Option<&Timer>) -> u64 {
+        Timer::translate(ticks(self.when()), Some(self.timer()), timer)
+    }
+
+    /// It is `Some` as soon as the block is ending.
     pub fn how_ended(&self) -> Option<RescheduleError> {
         how_ended(self.when.load(Acquire))
     }
 
     #[inline]
-    pub fn reschedule(&self, when: u64) -> Result<(), RescheduleError> {
+    pub fn reschedule(self: &Arc<Self>, when: u64) -> Result<(), RescheduleError> {
         let old = self.swap(when)?;
         self.moved(when < old);
         Ok(())
@@ -266,7 +264,6 @@ impl BlockState {
     #[inline]
     pub fn deadline_after(&self, limit: Limit) -> u64 {
         let when = limit.end(|| self.timer().now());
-        // A loop that sets what is left of a spent limit would otherwise restart the gate for ever.
         if limit.nanos == 0 {
             self.zero_limit_end.store(when, Relaxed);
         }
@@ -281,6 +278,9 @@ impl BlockState {
             if let Some(end) = how_ended(old) {
                 return Err(end);
             }
+            if old < when && when != SUSPENDED {
+                self.was_moved_later.store(true, Relaxed);
+            }
             match self.when.compare_exchange(old, when, AcqRel, Acquire) {
                 Ok(_) => return Ok(old),
                 Err(changed) => old = changed,
@@ -288,52 +288,75 @@ impl BlockState {
         }
     }
 
-    /// Tells the wheel, and whatever is parked on the old deadline, of a move.
+    /// Tells the wheel of a move, and wakes all that waited for the block to end at the old time.
     #[inline]
-    pub fn moved(&self, may_be_earlier: bool) {
+    pub fn moved(self: &Arc<Self>, may_be_earlier: bool) {
         if may_be_earlier {
             self.hasten();
         }
-        if self.any_parked.load(Relaxed) {
-            self.unpark();
+        if self.has_wakers.load(Relaxed) && self.how_ended().is_none() {
+            self.wake_all_waiting();
         }
     }
 
     #[inline(never)]
-    fn hasten(&self) {
+    fn hasten(self: &Arc<Self>) {
+        if let Kind::Bodiless = self.kind {
+            return self.end_or_arm();
+        }
         self.registration
             .hasten(self.timer(), || self.next_due().when);
         self.watch_for_children();
     }
 
-    pub(super) fn watch_for_children(&self) {
-        let node = self.locked.lock().budget.clone();
-        if let Some(node) = node {
-            node.watch(Occasion::Change);
-        }
-    }
-
     #[inline]
     pub(super) fn next_due(&self) -> Due {
-        let due = |when, cause| Due { when, cause };
-        if let Kind::Child(wait) = &self.kind {
-            let has_ended = wait.node().is_some_and(|node| node.elapsed().is_some());
-            return due(if has_ended { AT_ONCE } else { NEVER }, Cause::Budget);
+        let when = self.when.load(Acquire);
+        if when >= EXPIRED {
+            return Due::new(AT_ONCE, Cause::Ending, Proof::None);
+        } else if let Kind::Run = self.kind {
+            return Due::of_unshared(self.start, self.parent.as_ref());
         }
-        let mut next = due(self.when.load(Acquire), Cause::Deadline);
-        let window_end = self.window().map_or(NEVER, Window::end_if_untouched);
-        if window_end < next.when {
-            next = due(window_end, Cause::Window);
+        let is_zero = when == self.zero_limit_end.load(Relaxed);
+        let mut next = Due::new(
+            when,
+            Cause::Deadline,
+            if is_zero {
+                Proof::Clock
+            } else {
+                Proof::LookAtIo
+            },
+        );
+        if let Some((window, end)) = self.window().map(|it| (it, it.end_if_running())) {
+            if end < next.when {
+                next = Due::new(end, Cause::Window, Proof::for_limit(window.limit()));
+            }
         }
-        let cancelled_at = self.cancelled_at.load(Relaxed);
-        if cancelled_at < NEVER && cancelled_at <= next.when {
-            next = due(cancelled_at, Cause::Cancellation);
+        match self.cancelled_at.load(Relaxed) {
+            AT_ONCE => Due::new(AT_ONCE, Cause::Cancellation, Proof::None),
+            at if at < NEVER && at <= next.when => {
+                Due::new(at, Cause::Cancellation, Proof::LookAtIo)
+            }
+            _ => next,
         }
-        next
     }
 
     pub(super) fn due_by_clock(&self) -> Option<Due> {
         Some(self.next_due()).filter(|due| self.timer().engine().has_come(due.when))
+    }
+
+    #[inline]
+    pub(super) fn has_turned_past(&self) -> bool {
+        let turned = self.timer().engine().turned();
+        self.registration.armed_at() <= turned && self.next_due().when <= turned
+    }
+
+    /// For a body that is pending: whether a turn is sure to wake `waker` in time, and has yet to come.
+    #[inline(never)]
+    pub(super) fn awaits_turn(&self, waker: &Waker) -> bool {
+        self.apply_touch();
+        self.registration.armed_at() <= self.next_due().when
+            && self.registration.awaits_turn(self.timer(), waker)
     }
 
     /// Starts the idle window again if the body has touched it. Only the block's poll calls it.
@@ -344,65 +367,20 @@ impl BlockState {
         }
     }
 
-    pub(super) fn now(&self) -> Moment<'_> {
-        let timer = self.timer();
-        let tick = timer.now().as_nanos();
-        Moment { timer, tick }
-    }
-
-    /// To be called with the lock held, by whoever has just left a waker in the block's holds.
-    /// [`confirm`](Self::confirm) must follow.
-    pub(super) fn note_parked(&self) {
-        self.any_parked.store(true, Relaxed);
-    }
-
-    #[cold]
-    pub(super) fn unpark(&self) {
-        let mut locked = self.locked.lock();
-        self.any_parked.store(false, Relaxed);
-        let wakers = locked.holds.as_mut().map(|holds| holds.take_wakers());
-        drop(locked);
-        wake_all(wakers.into_iter().flatten());
-    }
-
     /// Whether `due` still stands. If so, whoever moves it next sees what the caller has written.
     pub(super) fn confirm(&self, due: Due) -> bool {
-        let stands = match due.cause {
-            Cause::Deadline => self.swap_if(due.when, due.when),
-            Cause::Window => self
-                .window()
-                .is_some_and(|it| it.end_for_sure() == due.when),
-            Cause::Cancellation | Cause::Budget => true,
-        };
-        stands && self.next_due() == due
+        match (due.cause, self.window()) {
+            (Cause::Deadline, _) if !self.swap_if(due.when, due.when) => return false,
+            (Cause::Window, Some(window)) => window.synchronize(),
+            _ => {}
+        }
+        self.next_due() == due
     }
 
     pub(super) fn swap_if(&self, old: u64, new: u64) -> bool {
         self.when
             .compare_exchange(old, new, AcqRel, Acquire)
             .is_ok()
-    }
-}
-
-impl Locked {
-    pub(super) fn holds(&mut self) -> &mut Holds {
-        self.holds.get_or_insert_default()
-    }
-
-    pub(super) fn calls(&mut self) -> &mut Calls {
-        self.calls.get_or_insert_default()
-    }
-
-    pub(super) fn held_until(&mut self, now: Moment<'_>) -> Option<u64> {
-        self.holds.as_mut()?.held_until(now)
-    }
-
-    /// [`held_until`](Self::held_until) for the block's budgets, which can't wake a holder to see whether
-    /// it is still polled. A limit that has only just come due may be one attempt of several, so it goes
-    /// on holding for a while. The result may therefore be in the past.
-    pub(super) fn budgets_held_until(&mut self, now: Moment<'_>) -> Option<u64> {
-        let tick = now.tick.saturating_sub(MOST_OVERDUE);
-        self.held_until(Moment { tick, ..now })
     }
 }
 

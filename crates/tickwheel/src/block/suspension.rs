@@ -1,11 +1,22 @@
 //! Taking a block's deadline away for a while, and giving back the time that was left.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use super::state::{BlockState, SUSPENDED};
 use crate::time::{Instant, Limit, RescheduleError};
 
+/// The guards that took away one and the same deadline.
+#[derive(Default)]
+pub(super) struct Suspensions {
+    round: u64,
+    guards: usize,
+    left: Option<Duration>,
+}
+
 impl BlockState {
     /// Removes the deadline, and returns the number that [`resume`](Self::resume) needs.
-    pub fn suspend(&self) -> Result<u64, RescheduleError> {
+    pub fn suspend(self: &Arc<Self>) -> Result<u64, RescheduleError> {
         let mut locked = self.locked.lock();
         let old = self.swap(SUSPENDED)?;
         let current = locked.suspensions.get_or_insert_default();
@@ -22,7 +33,7 @@ impl BlockState {
         Ok(round)
     }
 
-    pub fn resume(&self, round: u64) {
+    pub fn resume(self: &Arc<Self>, round: u64) {
         let mut locked = self.locked.lock();
         let Some(current) = locked.suspensions.as_mut().filter(|it| it.round == round) else {
             return;

@@ -9,11 +9,13 @@ use crate::time::{Instant, Limit, NEVER};
 pub(crate) struct Window {
     /// The tick at which it last started. It only rises, so of two racing touches the later counts.
     started: AtomicU64,
-    /// The same for touches by the block's own body. They race with nothing, so a plain store will do.
+    /// The same for touches by the block's own body. They race with nothing, so a mere store will do.
     started_by_body: AtomicU64,
     limit: AtomicU64,
     /// True if it is to start again when the block next waits or passes a checkpoint. Only the block's poll writes it.
     is_touched: AtomicBool,
+    /// How many guards keep it from running.
+    busy: AtomicU64,
 }
 
 impl Window {
@@ -23,6 +25,7 @@ impl Window {
             started_by_body: AtomicU64::new(0),
             limit: AtomicU64::new(limit.nanos),
             is_touched: AtomicBool::new(false),
+            busy: AtomicU64::new(0),
         }
     }
 
@@ -31,15 +34,12 @@ impl Window {
         Limit { nanos }
     }
 
-    /// `NEVER` while a touch has yet to start it again.
+    /// The tick at which it runs out; `NEVER` while it is busy, or a touch has yet to start it again.
     #[inline]
-    pub(super) fn end_if_untouched(&self) -> u64 {
-        if self.is_touched() { NEVER } else { self.end() }
-    }
-
-    /// The tick at which it runs out.
-    #[inline]
-    fn end(&self) -> u64 {
+    pub(super) fn end_if_running(&self) -> u64 {
+        if self.is_touched() || self.busy.load(Acquire) > 0 {
+            return NEVER;
+        }
         // The limit is read first, so that a new one is never added to an older start.
         self.limit().end(|| {
             let by_body = self.started_by_body.load(Acquire);
@@ -47,10 +47,21 @@ impl Window {
         })
     }
 
-    /// [`end`](Self::end), read so that whoever changes it next sees what the caller has written.
-    pub(super) fn end_for_sure(&self) -> u64 {
+    /// A write that changes nothing. Of two threads that make it, the second sees all that the first wrote.
+    pub(super) fn synchronize(&self) {
         self.started.fetch_max(0, AcqRel);
-        self.end()
+    }
+
+    pub fn begin_busy(&self) {
+        self.busy.fetch_add(1, AcqRel);
+        self.synchronize();
+    }
+
+    /// Returns whether the window runs again.
+    pub fn end_busy(&self, timer: &Timer) -> bool {
+        // This comes first, or the window could be seen running from its old start.
+        self.restart(timer);
+        self.busy.fetch_sub(1, AcqRel) == 1
     }
 
     pub fn set_limit(&self, timer: &Timer, limit: Limit) {
@@ -59,8 +70,7 @@ impl Window {
             self.restart(timer);
         }
         self.limit.store(limit.nanos, Release);
-        // A write that changes nothing, so that `end_for_sure` either sees the limit or comes first.
-        self.started.fetch_max(0, AcqRel);
+        self.synchronize();
     }
 
     #[inline]

@@ -12,7 +12,6 @@ use futures_core::{FusedStream, Stream};
 use tickwheel_core::{Key, StaleKey, Wheel};
 
 use self::order::{Entry, Front, Rank};
-use crate::block::stack;
 use crate::driver::Timer;
 use crate::sleep::Sleep;
 use crate::time::{Instant, IntoDeadline, NEVER, ticks};
@@ -70,7 +69,7 @@ pub struct Expired<T> {
 impl<T> DelayQueue<T> {
     /// An empty queue on the current timer. [`Timer::delay_queue`] names another.
     pub fn new() -> Self {
-        Self::on(&stack::timer())
+        Self::on(&Timer::current())
     }
 
     /// An empty queue on the current timer, with room for `n` values.
@@ -85,7 +84,7 @@ impl<T> DelayQueue<T> {
             wheel: Wheel::new(),
             front: Front::default(),
             reached: 0,
-            sleep: Sleep::new(NEVER, timer.local()),
+            sleep: Sleep::until(NEVER, Some(timer.local())),
             deadlines_set: 0,
         }
     }
@@ -255,7 +254,7 @@ impl<T> DelayQueue<T> {
         }
         loop {
             let due = self.first_by(self.reached).or_else(|| {
-                self.reached = self.reached.max(self.sleep.timer().now().as_nanos());
+                self.reached = self.reached.max(self.sleep.now().as_nanos());
                 self.first_by(self.reached)
             });
             if let Some((key, rank)) = due {
@@ -286,7 +285,7 @@ impl<T> DelayQueue<T> {
 
     #[inline]
     fn after(&self, limit: Option<Duration>) -> Option<Instant> {
-        limit.map(|limit| self.sleep.timer().now() + limit)
+        limit.map(|limit| self.sleep.now() + limit)
     }
 
     #[inline]

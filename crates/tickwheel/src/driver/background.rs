@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::panic::catch_unwind;
 use std::sync::{Arc, LazyLock};
+use std::task::Waker;
 use std::thread::{self, Thread};
 
 use parking_lot::Mutex;
@@ -33,6 +34,11 @@ thread_local! {
 #[inline]
 pub(crate) fn timer() -> &'static Timer {
     &TIMERS[0]
+}
+
+/// Wakes a task that is being made to yield.
+pub(super) fn wake_after_yield(_: Option<&Timer>, waker: &Waker) {
+    waker.wake_by_ref();
 }
 
 fn turn_forever() {

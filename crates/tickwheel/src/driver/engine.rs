@@ -22,7 +22,7 @@ use std::any::TypeId;
 use std::cell::Cell;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic as plain;
+use std::sync::atomic as std_atomic;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
@@ -61,21 +61,18 @@ pub(crate) struct Engine {
     /// engine is turned by hand, is off the system clock, or has ever evicted.
     wakes_after: AtomicU64,
     /// The time of the latest turn that came a [`STALL`] late.
-    stalled_until: plain::AtomicU64,
+    stalled_until: std_atomic::AtomicU64,
     /// Whether the latest turn was the background thread's.
-    pub(super) turns_in_background: plain::AtomicBool,
-    pub(super) keeps_last_timeouts: plain::AtomicBool,
+    pub(super) turns_in_background: std_atomic::AtomicBool,
+    pub(super) keeps_last_timeouts: std_atomic::AtomicBool,
     /// Whether the turner wants to know when nothing is armed.
-    pub(super) reports_unarmed: plain::AtomicBool,
+    pub(super) reports_unarmed: std_atomic::AtomicBool,
     due: Box<[AtomicU64]>,
     shards: OnceLock<Box<[Weak<Shard>]>>,
     plan: Mutex<Plan>,
     /// Where a turn sorts what it finds. It is kept so that a steady load allocates nothing.
     scratch: parking_lot::Mutex<Vec<DueEntry>>,
     tally: Tally,
-    /// The task that last finished a second look, and the deadlines that it counts for. See
-    /// `block::past_looks`.
-    pub last_look: parking_lot::Mutex<(usize, std::ops::RangeInclusive<u64>)>,
 }
 
 struct Plan {
@@ -112,14 +109,14 @@ impl Engine {
         turner: impl FnOnce(&Weak<Engine>) -> Arc<dyn Turner>,
     ) -> Vec<Arc<Shard>> {
         let is_custom = TypeId::of::<C>() != TypeId::of::<SystemClock>();
-        let is_plain = !is_custom && turning == Turning::Automatic;
+        let has_fast_path = !is_custom && turning == Turning::Automatic;
         let engine = Arc::new_cyclic(|engine| Engine {
             clock: is_custom.then(|| Box::new(clock) as _),
             retired_clock: OnceLock::new(),
             turning,
             has_evicted: AtomicBool::new(false),
             turned: AtomicU64::new(0),
-            wakes_after: AtomicU64::new(if is_plain { 0 } else { NEVER }),
+            wakes_after: AtomicU64::new(if has_fast_path { 0 } else { NEVER }),
             stalled_until: 0.into(),
             turns_in_background: false.into(),
             keeps_last_timeouts: false.into(),
@@ -132,7 +129,6 @@ impl Engine {
             }),
             scratch: Default::default(),
             tally: Tally::default(),
-            last_look: (0, 0..=0).into(),
         });
         let shard = |index| Shard {
             engine: engine.clone(),
@@ -239,7 +235,7 @@ impl Engine {
 
     /// Makes sure that a turn comes by `when`. `on_miss` is as for [`Turner::follow_plan`].
     #[cold]
-    pub(super) fn request_turn(&self, when: u64, on_miss: &dyn Fn()) {
+    pub fn request_turn(&self, when: u64, on_miss: &dyn Fn()) {
         let mut plan = self.plan.lock();
         if when < plan.wake_at {
             plan.wake_at = when;

@@ -1,119 +1,126 @@
 //! Making a task yield when its deadlines are always ready.
 //!
 //! A loop over deadlines that have already come never gives its thread back. No executor tells us
-//! when a task yields, so each thread counts its *run* of such deadlines, and a long run is broken by
-//! refusing the next one. This may cause an unnecessary yield.
+//! when a task yields, so each thread counts its *run*: the deadlines in a row that were ready without
+//! having waited. Once the run is too long they are *refused*, which means that they wake their task and
+//! return `Pending`. The next branch of a `select!` may be ready too, so all are refused until one of
+//! them has been polled again or dropped.
 
 use std::cell::Cell;
 use std::task::{Poll, Waker};
 
-use super::engine::STALL;
+use super::background;
 use super::timer::Timer;
 use crate::sync::per_thread;
 
-/// This many ready deadlines pass in a row, whatever their wakers. Then up to as many are refused.
-///
-/// One refusal is not enough, since the next branch of a `select!` may be ready too. There has to be a
-/// bound, since those that are refused may all be dropped and never end the run.
-const MOST_IN_A_ROW: u8 = 64;
+const LONGEST_RUN: u32 = 128;
 
-#[derive(Clone, Copy)]
 struct Run {
-    passed: u8,
-    refused: u8,
-    /// The waker and the clock of the latest deadline, and the tick since which they have been the same.
-    stretch: Option<((usize, usize), u64)>,
+    length: Cell<u32>,
+    /// Counts the thread's runs, and wraps.
+    number: Cell<u32>,
+    /// Counts the thread's refusals, and wraps.
+    refusals: Cell<u32>,
 }
 
-const NO_RUN: Run = Run {
-    passed: 0,
-    refused: 0,
-    stretch: None,
-};
+per_thread!(static RUN: Run = Run {
+    length: Cell::new(0),
+    number: Cell::new(0),
+    refusals: Cell::new(0),
+});
 
-per_thread!(static RUN: Cell<Run> = Cell::new(NO_RUN));
-
-fn change_run(change: impl FnOnce(&mut Run)) {
-    let mut run = RUN.with(Cell::get);
-    change(&mut run);
-    RUN.with(|current| current.set(run));
-}
-
-/// Counts one more deadline, or returns false if the task should yield first.
-fn extend_run(timer: &Timer, waker: &Waker) -> bool {
-    let now = timer.now().as_nanos();
-    let source = (waker.data().addr(), Timer::clock_of(Some(timer)));
-    change_run(|run| {
-        if run.refused == MOST_IN_A_ROW {
-            *run = NO_RUN;
-        }
-        let same = run.stretch.filter(|&(last, _)| last == source);
-        let since = same.map_or(now, |(_, since)| since);
-        if run.refused > 0 || run.passed == MOST_IN_A_ROW || now.saturating_sub(since) > STALL {
-            run.refused += 1;
-        } else {
-            run.passed += 1;
-            run.stretch = Some((source, since));
-        }
-    });
-    !is_under_way()
-}
-
-/// Notes that the thread has been given back to its executor.
+/// Starts a new run, because the thread has been given back to its executor or a refusal is over.
 pub(crate) fn end_run() {
-    RUN.with(|run| run.set(NO_RUN));
+    RUN.with(|run| {
+        run.number.set(run.number.get().wrapping_add(1));
+        // Runs differ in length. Otherwise a loop with two deadlines in each round could have the same
+        // one refused every time, and drop it.
+        run.length.set(run.number.get() % 8);
+    });
 }
 
-/// Whether a deadline has just been refused on this thread. If so, a `Pending` may be no real wait.
-pub(crate) fn is_under_way() -> bool {
-    RUN.with(|run| run.get().refused > 0)
+/// Has the next deadline refused, unless it has waited.
+pub(crate) fn cut_run_short() {
+    RUN.with(|run| run.length.set(LONGEST_RUN));
 }
 
-/// One future's part in forced yields: how its last poll went.
+/// It changes whenever this thread starts a new run.
+pub(crate) fn run_number() -> u32 {
+    RUN.with(|run| run.number.get())
+}
+
+/// It changes whenever a deadline is refused on this thread.
+#[inline]
+pub(crate) fn refusals() -> u32 {
+    // It has no destructor, so this can't fail; but `with` isn't inlined.
+    RUN.try_with(|run| run.refusals.get()).unwrap_or(0)
+}
+
+/// One future's part in forced yields.
+#[derive(Debug, Default)]
+pub(crate) struct ForcedYield(LastPoll);
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum ForcedYield {
-    /// There was none, or it was ready.
+enum LastPoll {
     #[default]
-    Possible,
-    /// It really waited, so its deadline is not part of a run.
-    Exempt,
-    /// It was refused. `FuturesUnordered` answers one yield by polling again, so another follows.
-    First,
-    Second,
+    NoneOrReady,
+    Waited,
+    /// `FuturesUnordered` answers one yield by polling again, so a second refusal follows.
+    RefusedOnce,
+    RefusedTwice,
 }
 
 impl ForcedYield {
     /// How many polls a refused deadline is pending for.
     pub const POLLS: u8 = 2;
 
-    /// Is ready if a deadline that has come may be reported now. If not, the task has been woken.
-    pub fn poll(&mut self, timer: &Timer, waker: &Waker) -> Poll<()> {
-        *self = match std::mem::take(self) {
-            _ if is_noop(waker) => return Poll::Ready(()),
-            ForcedYield::Exempt => {
-                // The time since the last ready deadline was spent waiting, and not working.
-                change_run(|run| run.stretch = None);
-                return Poll::Ready(());
+    #[inline]
+    pub const fn new() -> ForcedYield {
+        ForcedYield(LastPoll::NoneOrReady)
+    }
+
+    /// Notes that the future has really had to wait, so that its deadline won't be refused.
+    #[inline]
+    pub fn note_wait(&mut self) {
+        self.0 = LastPoll::Waited;
+    }
+
+    /// Is ready if a deadline that has come may be reported now. If not, the task will be woken.
+    ///
+    /// `may_refuse` is asked before each refusal. A `timer` of `None` is the installed one.
+    pub fn poll(
+        &mut self,
+        timer: Option<&Timer>,
+        waker: &Waker,
+        may_refuse: impl Fn() -> bool,
+    ) -> Poll<()> {
+        let is_too_long = RUN.with(|run| run.length.get() >= LONGEST_RUN);
+        self.0 = match self.0 {
+            LastPoll::NoneOrReady if !is_too_long => LastPoll::NoneOrReady,
+            last @ (LastPoll::NoneOrReady | LastPoll::RefusedOnce) if may_refuse() => {
+                RUN.with(|run| run.refusals.set(run.refusals.get().wrapping_add(1)));
+                self.0 = match last {
+                    LastPoll::NoneOrReady => LastPoll::RefusedOnce,
+                    _ => LastPoll::RefusedTwice,
+                };
+                background::wake_after_yield(timer, waker);
+                return Poll::Pending;
             }
-            ForcedYield::Possible if extend_run(timer, waker) => return Poll::Ready(()),
-            ForcedYield::Possible => ForcedYield::First,
-            ForcedYield::First => {
-                change_run(|run| run.refused = run.refused.max(1));
-                ForcedYield::Second
-            }
-            ForcedYield::Second => {
+            _ => {
                 end_run();
-                extend_run(timer, waker);
-                return Poll::Ready(());
+                LastPoll::NoneOrReady
             }
         };
-        waker.wake_by_ref();
-        Poll::Pending
+        RUN.with(|run| run.length.set(run.length.get() + 1));
+        Poll::Ready(())
     }
 }
 
-/// The waker of `now_or_never` has no data, and no task behind it that would poll again.
-#[inline]
-pub(crate) fn is_noop(waker: &Waker) -> bool {
-    waker.data().is_null()
+impl Drop for ForcedYield {
+    #[inline]
+    fn drop(&mut self) {
+        if matches!(self.0, LastPoll::RefusedOnce | LastPoll::RefusedTwice) {
+            end_run();
+        }
+    }
 }

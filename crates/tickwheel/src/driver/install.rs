@@ -122,13 +122,8 @@ fn local_timer() -> Option<Timer> {
     HAS_LOCAL.get().then(last)?
 }
 
-/// True on the web and under a `local` driver. There a task can't be woken from the background thread,
-/// and one that wakes itself may keep its runtime from turning.
-pub(crate) fn is_single_threaded() -> bool {
-    !crate::sync::HAS_THREADS || has_local()
-}
-
-/// Whether this thread has been given a `local` driver.
+/// Whether this thread has been given a `local` driver. Its tasks may be unable to take a wake from
+/// another thread.
 pub(crate) fn has_local() -> bool {
     HAS_LOCAL.get()
 }

@@ -7,7 +7,7 @@ use std::task::Waker;
 use super::alarm::{Alarm, AlarmTurner};
 use super::clock::Clock;
 use super::engine::{Engine, Turning};
-use super::last_timeout;
+use super::kept;
 use super::retirement::{FallbackAlarm, RetiredClock};
 use super::timer::Timer;
 use crate::sync::{Relaxed, SHARDS};
@@ -79,11 +79,12 @@ impl Driver {
         }
     }
 
-    /// Makes a loop of timeouts in one task far cheaper. It is for a runtime's adapter, and does
+    /// Makes a loop of timeouts or sleeps in one task far cheaper. It is for a runtime's adapter, and does
     /// nothing unless the driver has an alarm and is on the [`SystemClock`](crate::driver::SystemClock).
     ///
-    /// A timeout that ends in time then stays armed, for its thread's next timeout to take over. So
-    /// for each thread the driver may hold one waker that nothing waits with, and wake it once.
+    /// A timeout or sleep that is dropped before its deadline then stays armed, for its thread's next
+    /// one to take over. So for each thread the driver may hold one waker that nothing waits with, and
+    /// wake it once.
     #[must_use]
     pub fn keep_last_timeouts(self) -> Driver {
         let keeps = self.alarm.is_some() && self.engine().is_on_system_clock();
@@ -148,7 +149,7 @@ impl Drop for Driver {
     fn drop(&mut self) {
         let (turner, fallback) = (self.alarm.take(), self.fallback.take());
         let engine = self.engine();
-        last_timeout::forget(engine);
+        kept::forget(engine);
         let last_reading = (!engine.is_on_system_clock()).then(|| engine.now());
         let clock = RetiredClock::new(last_reading, fallback);
         engine.retire(Box::new(clock.clone()));

@@ -15,6 +15,7 @@
 //! | A tick | The waker, until a turn reaches that tick |
 //! | `NEVER` | The waker, with no time to wake it |
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicUsize;
 use std::task::Waker;
 
@@ -104,7 +105,7 @@ impl Registration {
             when
         });
         self.request_turn(timer, earliest);
-        drop(displaced);
+        discard(displaced);
     }
 
     /// Follows a move to the earlier tick that `when` gives. If that has come, the waiter is woken
@@ -154,7 +155,7 @@ impl Registration {
     #[inline]
     pub fn cancel(&self, timer: &Timer) {
         if self.key().is_some() {
-            drop(self.remove(timer));
+            discard(self.remove(timer));
         }
     }
 
@@ -184,11 +185,35 @@ impl Registration {
         (self.waker[0].load(Relaxed), self.waker[1].load(Relaxed))
     }
 
+    /// Whether the waker that was armed last [had no data](has_no_data).
+    pub fn last_waker_had_no_data(&self) -> bool {
+        matches!(self.waker(), (0, 1..))
+    }
+
+    /// Makes the next [`wait`](Self::wait) arm again, whatever its waker.
+    #[inline]
+    pub fn forget_waker(&self) {
+        self.set_waker((0, 0));
+    }
+
     #[inline]
     fn set_waker(&self, (data, vtable): WakerIdentity) {
         self.waker[0].store(data, Relaxed);
         self.waker[1].store(vtable, Relaxed);
     }
+}
+
+/// Drops a waker. It may be another task's, so a panic in its destructor must not reach the caller.
+#[inline]
+fn discard(waker: Option<Waker>) {
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(waker)));
+}
+
+/// True for the waker of `now_or_never`, which has no task that would poll again. But some real
+/// executors have such a waker too.
+#[inline]
+pub(crate) fn has_no_data(waker: &Waker) -> bool {
+    waker.data().is_null()
 }
 
 /// The two addresses that [`Waker::will_wake`] compares.

@@ -9,6 +9,7 @@
 
 use std::cell::RefCell;
 use std::sync::{Arc, LazyLock};
+use std::task::Waker;
 use std::time::Duration;
 
 use wasm_bindgen::prelude::{Closure, JsValue, wasm_bindgen};
@@ -16,6 +17,7 @@ use wasm_bindgen::prelude::{Closure, JsValue, wasm_bindgen};
 use super::clock::SystemClock;
 use super::engine::{Engine, Turner, Turning};
 use super::forced_yield;
+use super::install::is_installed;
 use super::timer::Timer;
 use crate::sync::{Relaxed, SHARDS};
 use crate::time::{Instant, system};
@@ -34,6 +36,20 @@ static TIMERS: LazyLock<Box<[Timer]>> = LazyLock::new(|| {
 #[inline]
 pub(crate) fn timer() -> &'static Timer {
     &TIMERS[0]
+}
+
+/// Wakes a task that is being made to yield. A task that wakes itself runs again as a microtask, before
+/// the event loop can draw or fire a timeout, so under this timer the wake comes from the event loop.
+pub(super) fn wake_after_yield(of_caller: Option<&Timer>, waker: &Waker) {
+    let is_on_event_loop = match of_caller {
+        Some(other) => other.shares_driver_with(timer()),
+        None => is_installed(timer()),
+    };
+    if !is_on_event_loop {
+        return waker.wake_by_ref();
+    }
+    let waker = waker.clone();
+    in_a_new_task(move || waker.wake());
 }
 
 #[wasm_bindgen]
@@ -125,7 +141,7 @@ fn on_timeout() {
 }
 
 /// Calls `work` from a message, or at once on a host that has no `MessageChannel`.
-fn in_a_new_task(work: fn()) {
+fn in_a_new_task(work: impl FnOnce() + 'static) {
     let Ok(channel) = MessageChannel::new() else {
         return work();
     };

@@ -1,9 +1,8 @@
 use std::time::Duration;
 
 use super::rate::MinRate;
-use super::{Direction, IdleIo, IdleSink, IdleStream, Watchdog};
-use crate::block::{Kind, Window, stack};
-use crate::deadline::Deadline;
+use super::{Activity, Direction, IdleIo, IdleSink, IdleStream, Watchdog};
+use crate::block::{Kind, Window};
 use crate::driver::Timer;
 use crate::time::{Instant, IntoDeadline, Limit, Origin, ticks};
 use crate::timeout::Timeout;
@@ -249,57 +248,5 @@ impl Total {
     pub fn at(when: impl IntoDeadline) -> Total {
         let (when, limit) = (ticks(when), Limit::NONE);
         Total { when, limit }
-    }
-}
-
-/// The handle that keeps an [idle scope](Idle::scope) alive. It works from any thread.
-#[derive(Clone, Debug)]
-pub struct Activity(Deadline);
-
-impl Activity {
-    /// Starts the idle window again. After the scope has ended it does nothing.
-    ///
-    /// Inside its own block it only sets a flag, and the window starts when the block next waits or
-    /// passes a [`checkpoint`](crate::checkpoint). From elsewhere it reads the clock.
-    #[inline]
-    pub fn touch(&self) {
-        let block = &self.0.0;
-        let Some(window) = block.window() else {
-            return;
-        };
-        if stack::is_inside(block) {
-            window.note_touch();
-        } else {
-            window.restart(block.timer());
-        }
-        block.moved(false);
-    }
-
-    /// Changes the idle window, also the one that is running: it still counts from the last touch.
-    /// `None` removes it. If there was none, a whole one starts now.
-    ///
-    /// ```
-    /// use std::{future::pending, time::Duration};
-    ///
-    /// # tickwheel::ManualClock::new().block_on(async {
-    /// let session = tickwheel::idle(Duration::from_secs(5)).scope(async |activity| {
-    ///     activity.set_window(Duration::from_secs(90)); // what the peer asked for
-    ///     pending::<()>().await
-    /// });
-    /// assert_eq!(session.await.unwrap_err().to_string(), "no activity for 90s");
-    /// # });
-    /// ```
-    pub fn set_window(&self, window: impl Into<Option<Duration>>) {
-        let block = &self.0.0;
-        if let Some(current) = block.window() {
-            current.set_limit(block.timer(), Limit::new(window));
-            block.moved(true);
-        }
-    }
-
-    /// The handle on the scope's total. It counts as [expired](Deadline::expired) whichever limit
-    /// ended the scope.
-    pub fn deadline(&self) -> &Deadline {
-        &self.0
     }
 }

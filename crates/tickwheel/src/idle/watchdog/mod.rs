@@ -11,7 +11,7 @@ use self::side::{Side, Terms};
 use super::Idle;
 use super::limits::Total;
 use super::rate::MinRate;
-use crate::block::expiry::BodyPoll;
+use crate::block::gate::BodyPoll;
 use crate::driver::Timer;
 use crate::time::{Elapsed, ElapsedKind, Instant, IntoDeadline, Limit, NEVER, Origin};
 
@@ -66,7 +66,7 @@ pub struct Watchdog {
     sides: [Side; 2],
     /// True only if there is nothing to check before an operation, and nothing for progress to undo,
     /// so that a run of ready items tests this alone. False is always safe.
-    is_at_rest: bool,
+    can_skip_checks: bool,
 }
 
 impl Watchdog {
@@ -82,7 +82,7 @@ impl Watchdog {
             is_total_traced: false,
             origin: limits.origin,
             sides: [Side::new(), Side::new()],
-            is_at_rest: false,
+            can_skip_checks: false,
         }
     }
 
@@ -290,7 +290,7 @@ impl Watchdog {
     }
 
     fn apply_new_limits(&mut self) {
-        self.is_at_rest = false;
+        self.can_skip_checks = false;
         for side in &mut self.sides {
             side.wake(&self.timer);
         }
@@ -305,7 +305,7 @@ impl Watchdog {
         operation: impl FnOnce(&mut Context<'_>) -> Poll<T>,
         progress: impl FnOnce(&T) -> Progress,
     ) -> Poll<Result<T, Elapsed>> {
-        if !self.is_at_rest {
+        if !self.can_skip_checks {
             return self.watch_with_checks(direction, cx, operation, progress);
         }
         let Poll::Ready(output) = operation(cx) else {
@@ -313,7 +313,7 @@ impl Watchdog {
                 return Poll::Pending;
             }
             return self
-                .poll_limits(direction, None, BodyPoll::Unchecked, cx.waker())
+                .poll_limits(direction, None, BodyPoll::default(), cx.waker())
                 .map(Err);
         };
         if progress(&output) == Progress::Bytes(0) {
@@ -322,10 +322,11 @@ impl Watchdog {
         Poll::Ready(Ok(output))
     }
 
-    /// Leaves rest. Returns true if there is nothing more to do for this poll.
+    /// Starts a wait after a run of ready operations. Returns true if the previous wait's registration
+    /// covers it, so that this poll has nothing more to do.
     #[inline(never)]
     fn begin_wait(&mut self, direction: Direction, waker: &Waker) -> bool {
-        self.is_at_rest = false;
+        self.can_skip_checks = false;
         let window = self.window_for(direction);
         self.sides[direction as usize].begin_wait(&self.timer, window, waker)
     }
@@ -370,7 +371,7 @@ impl Watchdog {
 
     #[inline]
     fn before_poll(&self, direction: Direction) -> BodyPoll {
-        self.sides[direction as usize].gate.before_poll()
+        self.sides[direction as usize].before_poll(&self.timer)
     }
 
     #[inline]
@@ -390,7 +391,7 @@ impl Watchdog {
     #[cold]
     fn poll_total_error(&mut self, direction: Direction, cx: &mut Context<'_>) -> Poll<Elapsed> {
         let side = &mut self.sides[direction as usize];
-        ready!(side.gate.poll_report(&self.timer, cx.waker()));
+        ready!(side.gate.poll_report(Some(&self.timer), cx.waker()));
         side.stop(&self.timer);
         Poll::Ready(self.total_error())
     }
@@ -403,7 +404,7 @@ impl Watchdog {
         operation: BodyPoll,
         waker: &Waker,
     ) -> Poll<Elapsed> {
-        self.is_at_rest = false;
+        self.can_skip_checks = false;
         let window = self.window_for(direction);
         let terms = Terms {
             window,

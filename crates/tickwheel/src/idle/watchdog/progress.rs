@@ -35,7 +35,7 @@ impl Watchdog {
             && !(own.is_at_end | other.is_at_end);
         if is_simple {
             own.end_wait();
-            self.is_at_rest = !self.can_expire_at_once();
+            self.can_skip_checks = !self.can_expire_at_once();
         } else {
             self.end_waits(direction, progress, waker);
         }
@@ -84,7 +84,7 @@ impl Watchdog {
                 other.restart_wait(&self.timer, self.lag);
             }
         }
-        self.is_at_rest = !is_at_end
+        self.can_skip_checks = !is_at_end
             && !other.is_at_end
             && other.wait.is_none()
             && self.lag == 0

@@ -2,9 +2,8 @@
 
 use std::task::{Poll, Waker, ready};
 
-use crate::block::expiry::{BodyPoll, Gate, Proof, Question, WakeAt};
-use crate::driver::forced_yield::is_noop;
-use crate::driver::{Registration, Timer, identity};
+use crate::block::gate::{BodyPoll, Gate, Proof, Question};
+use crate::driver::{Registration, Timer, has_no_data, identity};
 use crate::time::{ElapsedKind, Instant, Limit, NEVER};
 
 /// How many nanoseconds after its time a wait may be polled by a task that never left it. A running
@@ -74,7 +73,7 @@ impl Side {
             wait: None,
             is_at_end: false,
             is_waker_comparable: false,
-            gate: Gate::new(false),
+            gate: Gate::new(true),
             registration: Registration::new(),
         }
     }
@@ -84,9 +83,9 @@ impl Side {
     #[inline]
     pub fn begin_wait(&mut self, timer: &Timer, window: Limit, waker: &Waker) -> bool {
         let when = self.wait.insert(Wait::new(0)).end(window, timer);
-        let is_armed = self.is_armed(timer, when, waker) && !is_noop(waker);
+        let is_armed = self.is_armed(timer, when, waker) && !has_no_data(waker);
         if is_armed {
-            self.gate = Gate::WAITING;
+            self.gate.begin_to_wait();
         }
         is_armed
     }
@@ -154,25 +153,28 @@ impl Side {
         };
         let question = Question {
             timer,
+            registration: &self.registration,
             when,
             proof,
             waker,
+            body: terms.operation,
+            has_unpolled_part: terms.is_other_side_waiting,
         };
-        if let Err(WakeAt(tick)) = self.gate.poll_passed(question) {
+        ready!(self.gate.poll(&question, |tick| {
             self.registration.wait(timer, || tick, waker);
             self.is_waker_comparable = self.registration.waker() == identity(waker);
             if let Some(wait) = self.wait.as_mut().filter(|_| terms.drains_buffer) {
                 wait.next_poll = tick;
             }
-            return Poll::Pending;
-        }
-        if self
-            .gate
-            .should_yield(question, terms.operation, terms.is_other_side_waiting)
-        {
-            return Poll::Pending;
-        }
-        self.gate.poll_report(timer, waker)
+        }));
+        self.gate.poll_report(Some(timer), waker)
+    }
+
+    /// Call it just before the operation's poll.
+    #[inline]
+    pub fn before_poll(&self, timer: &Timer) -> BodyPoll {
+        self.gate
+            .before_poll(|| self.registration.armed_at() <= timer.engine().turned())
     }
 
     /// The peer's lag with the wait so far added, in nanoseconds. With no wait it reads no clock.
@@ -184,7 +186,7 @@ impl Side {
 
     #[inline]
     pub fn end_wait(&mut self) {
-        (self.wait, self.gate) = (None, Gate::new(false));
+        (self.wait, self.gate) = (None, Gate::new(true));
     }
 
     /// Whether its wait may belong to the task that `waker` wakes. `None` is a call from outside a poll.
@@ -203,7 +205,7 @@ impl Side {
         if let Some(wait) = &mut self.wait {
             (wait.since, wait.lag) = (wait.since.map(|_| timer.now()), lag);
             wait.is_restart_unseen = true;
-            self.gate = Gate::WAITING;
+            self.gate.begin_to_wait();
         }
     }
 

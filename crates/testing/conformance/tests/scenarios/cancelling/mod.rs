@@ -1,9 +1,6 @@
 //! Ending a block on purpose, and what its body and its children may still do then.
 
 mod cancel;
-mod during_grace;
-mod grace;
-mod nested_graces;
 mod revived;
 
 use std::fmt::Debug;

@@ -7,7 +7,7 @@ use futures::channel::oneshot;
 use futures::future::{join, join_all};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt, poll};
-use tickwheel::{ElapsedKind, checkpoint, scope, shield, timeout, timeout_at, with_grace};
+use tickwheel::{ElapsedKind, checkpoint, interruptible, scope, shield, timeout, timeout_at};
 
 use crate::cancelling::{assert_held, forever};
 
@@ -24,7 +24,7 @@ on_every_executor![
     a_block_that_is_given_more_time_lets_a_shield_start_late_again,
     messages_that_arrive_around_the_deadline_are_all_stored,
     each_of_many_siblings_stores_what_it_took_at_the_deadline,
-    a_call_with_a_grace_does_not_drop_a_shield_that_starts_as_it_hears,
+    a_call_does_not_drop_a_shield_that_starts_as_it_hears,
     shields_that_never_wait_do_not_defeat_a_deadline,
     a_loop_with_a_checkpoint_ends_within_one_store_and_loses_nothing,
     loops_with_checkpoints_lose_nothing_side_by_side,
@@ -186,17 +186,17 @@ async fn each_of_many_siblings_stores_what_it_took_at_the_deadline(t: &Run) {
 }
 
 /// The work is polled once more before it would be dropped, and takes a message in that poll.
-async fn a_call_with_a_grace_does_not_drop_a_shield_that_starts_as_it_hears(t: &Run) {
+async fn a_call_does_not_drop_a_shield_that_starts_as_it_hears(t: &Run) {
     let (ledger, (send, receive)) = (Ledger::default(), oneshot::channel());
     let work = async {
         receive.await.unwrap();
         ledger.store(t.until(200)).await;
     };
-    let mut block = Box::pin(timeout(None, with_grace(t.ms(600), work)));
+    let mut block = Box::pin(timeout(None, interruptible(work)));
     assert!(poll!(&mut block).is_pending());
     block.deadline().cancel();
     send.send(()).unwrap();
-    assert_eq!(block.await, Ok(Ok(())));
+    assert!(block.await.unwrap().is_ok());
     assert_eq!(ledger.taken_and_stored(), (1, 1));
 }
 

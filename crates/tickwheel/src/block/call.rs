@@ -1,0 +1,110 @@
+//! A *call* of `interruptible`, apart from its work: how it hears that a block around it is ending.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
+
+use super::current_timer;
+use super::guest::Seats;
+use super::guest_list::List;
+use super::stack::{self, Frame, Loan, Role};
+use super::stand_aside::StandAside;
+use super::state::{BlockState, Due};
+use crate::time::Elapsed;
+
+#[derive(Default)]
+pub(crate) struct Call {
+    has_begun: bool,
+    /// It lists the shields and calls inside the work, once there has been one.
+    state: Option<Arc<BlockState>>,
+    seats: Seats,
+    stand_aside: StandAside,
+}
+
+impl Call {
+    /// Before the work is polled. It gives the error of an ending block if the work must not begin.
+    pub fn poll_begin(&mut self, waker: &Waker) -> Poll<Option<Elapsed>> {
+        if self.has_begun {
+            return Poll::Ready(None);
+        }
+        let overrun: Vec<_> =
+            stack::in_sight(|frames| frames.filter_map(held_past_its_deadline).collect());
+        for (block, due) in overrun {
+            block.fix_end(due);
+        }
+        let Some(block) = outermost_ending() else {
+            self.has_begun = true;
+            return Poll::Ready(None);
+        };
+        let mut locked = block.locked.lock();
+        let left = &mut locked.guests().new_calls_left;
+        let is_one_too_many = std::mem::replace(left, left.saturating_sub(1)) == 0;
+        drop(locked);
+        if is_one_too_many {
+            ready!(self.stand_aside.poll_ending(waker));
+        }
+        Poll::Ready(block.error())
+    }
+
+    pub fn enclose<R>(&mut self, poll_work: impl FnOnce() -> R) -> R {
+        let state = Some(&mut self.state);
+        stack::within(
+            Role::Call,
+            None,
+            Loan {
+                state,
+                ..Loan::default()
+            },
+            poll_work,
+        )
+    }
+
+    /// For work that is pending. It is ready once that must be dropped.
+    pub fn poll_ending(&mut self, waker: &Waker) -> Poll<Elapsed> {
+        self.seats.take(List::Calls, waker);
+        let Some(error) = outermost_ending().and_then(|block| block.error()) else {
+            return Poll::Pending;
+        };
+        self.seats.report_poll_of_call();
+        if let Some(state) = &self.state {
+            state.set_timer(current_timer::get);
+            ready!(state.poll_guests(state.next_due(), waker));
+        }
+        Poll::Ready(error)
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if let Some(state) = &self.state {
+            state.set_timer(current_timer::get);
+            state.close();
+        }
+    }
+}
+
+impl Frame {
+    pub(super) fn is_ending(&self) -> bool {
+        self.state.get().is_some_and(|it| it.how_ended().is_some())
+    }
+}
+
+fn outermost_ending() -> Option<Arc<BlockState>> {
+    stack::in_sight(|frames| {
+        frames
+            .filter(|it| it.is_ending())
+            .last()?
+            .state
+            .get()
+            .cloned()
+    })
+}
+
+/// Such a block would have ended but for a shield, so no new work may begin in it.
+fn held_past_its_deadline(frame: &Frame) -> Option<(Arc<BlockState>, Due)> {
+    let block = frame.state.get().filter(|_| frame.role == Role::Block)?;
+    let (due, locked) = (block.next_due(), block.locked.lock());
+    let guests = locked.guests.as_ref()?;
+    [guests.held_past, guests.released_past]
+        .contains(&Some(due.when))
+        .then(|| (block.clone(), due))
+}

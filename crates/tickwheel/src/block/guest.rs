@@ -1,0 +1,151 @@
+//! A *guest* is a running shield, or a waiting call of `interruptible`. It has a *seat* in the
+//! [list](super::guest_list) of each block around it, and those blocks wait for it before they end.
+//!
+//! A seat is taken only inside the block's poll, so that can't race with the block's end. It may be given
+//! up on any thread.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::guest_list::{List, Moment};
+use super::stack::{self, Loan, Role};
+use super::state::{BlockState, Kind};
+use crate::sync::{Mutex, Relaxed};
+use crate::time::NEVER;
+
+pub(super) struct Guest(Mutex<LastPoll>);
+
+#[derive(Default)]
+struct LastPoll {
+    number: u64,
+    waker: Option<Waker>,
+    /// The blocks that were polled directly inside a shield. If nothing polls it, they bound its hold.
+    limits: Vec<Arc<BlockState>>,
+}
+
+impl Guest {
+    fn note_poll(&self, waker: &Waker) {
+        let waker = Some(waker.clone());
+        let mut last = self.0.lock();
+        let (number, limits) = (last.number + 1, Vec::new());
+        let before = std::mem::replace(
+            &mut *last,
+            LastPoll {
+                number,
+                waker,
+                limits,
+            },
+        );
+        drop(last);
+        drop(before);
+    }
+
+    pub fn add_limit(&self, limit: Arc<BlockState>) {
+        let limits = &mut self.0.lock().limits;
+        // One poll may run any number of timeouts to their end.
+        if limits
+            .last()
+            .is_some_and(|last| last.is_closed.load(Relaxed))
+        {
+            limits.pop();
+        }
+        limits.push(limit);
+    }
+
+    /// The number of its last poll, and that poll's waker unless it has been taken before.
+    pub fn take_waker(&self) -> (u64, Option<Waker>) {
+        let mut last = self.0.lock();
+        (last.number, last.waker.take())
+    }
+
+    /// A tick after `now` until which a shield is sure to hold; `None` if all its limits are overdue.
+    pub fn holds_until(&self, now: Moment<'_>) -> Option<u64> {
+        let last = self.0.lock();
+        let mut running = last
+            .limits
+            .iter()
+            .filter(|it| !it.is_closed.load(Relaxed))
+            .peekable();
+        if running.peek().is_none() {
+            return Some(NEVER);
+        }
+        running.find_map(|limit| limit.needs_no_poll_until(now))
+    }
+}
+
+/// A place in one of a block's lists. Dropping it gives that up.
+pub(super) struct Seat {
+    pub block: Arc<BlockState>,
+    pub list: List,
+    pub key: u64,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.block.vacate(self.list, self.key);
+    }
+}
+
+/// All the seats of one guest.
+#[derive(Default)]
+pub(crate) struct Seats {
+    guest: Option<Arc<Guest>>,
+    seats: Vec<Seat>,
+}
+
+impl Seats {
+    /// Holds the enclosing blocks until this is dropped, and calls `poll` where it can't see them.
+    pub fn shield<R>(&mut self, waker: &Waker, poll: impl FnOnce() -> R) -> R {
+        self.take(List::Shields, waker);
+        let shield = Some(&mut self.guest);
+        stack::within(
+            Role::Barrier,
+            None,
+            Loan {
+                shield,
+                ..Loan::default()
+            },
+            poll,
+        )
+    }
+
+    /// Notes a poll, and takes a seat in each block or call in sight where it has none yet.
+    pub(super) fn take(&mut self, list: List, waker: &Waker) {
+        // Polled by `&mut`, a guest can be under different blocks each time.
+        self.seats
+            .retain(|seat| !seat.block.is_closed.load(Relaxed));
+        stack::in_sight(|frames| {
+            let blocks = frames
+                .filter(|frame| frame.role != Role::Context)
+                .map(|frame| frame.share());
+            for (depth, block) in blocks
+                .filter(|it| !matches!(it.kind, Kind::CleanUp))
+                .enumerate()
+            {
+                let is_in_it = |seat: &Seat| Arc::ptr_eq(&seat.block, block);
+                // They are nearly always the same blocks in the same order, which needs no search.
+                if !self.seats.get(depth).is_some_and(is_in_it) && !self.seats.iter().any(is_in_it)
+                {
+                    let new = || Arc::new(Guest(Mutex::new(LastPoll::default())));
+                    let guest = self.guest.get_or_insert_with(new).clone();
+                    let key = block.locked.lock().guests().add(list, guest);
+                    self.seats.push(Seat {
+                        block: block.clone(),
+                        list,
+                        key,
+                    });
+                }
+            }
+        });
+        if let Some(guest) = &self.guest {
+            guest.note_poll(waker);
+        }
+    }
+
+    /// Tells each block that this call is still being polled, so that it doesn't give up on its calls.
+    pub(super) fn report_poll_of_call(&self) {
+        for seat in &self.seats {
+            seat.block.locked.lock().guests().was_call_polled = true;
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The poll of a block: the one path to its end, from top to bottom.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+use super::budget_tree::BudgetWait;
+use super::gate::{BodyPoll, Question};
+use super::machine::{Block, Stage};
+use super::stand_aside;
+use super::state::Due;
+use crate::driver::{self, Timer, has_no_data, kept};
+use crate::time::{Elapsed, RescheduleError};
+
+impl Block {
+    /// Polls `body` under the block's deadline, and leaves `None` there once the block has ended. A
+    /// `Budget::run` has a `budget` in place of a deadline.
+    #[inline(always)]
+    pub fn poll<F: Future>(
+        &mut self,
+        mut body: Pin<&mut Option<F>>,
+        mut budget: Option<&mut BudgetWait>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<F::Output, Elapsed>> {
+        if let Some(future) = body.as_mut().as_pin_mut() {
+            let before = self.before_poll();
+            let node = budget.as_deref_mut().map(|wait| &mut wait.node);
+            if let Poll::Ready(output) = self.enclose(node, || future.poll(cx)) {
+                self.finish();
+                body.set(None);
+                return Poll::Ready(Ok(output));
+            }
+            if self.keeps_waiting(budget.as_deref_mut(), cx.waker()) {
+                return Poll::Pending;
+            }
+            ready!(self.poll_end(budget.as_deref(), before, cx.waker()));
+            // It goes before any forced yield, during which a doomed body would take more steps.
+            body.set(None);
+        }
+        self.poll_report(budget.as_deref(), cx.waker()).map(Err)
+    }
+
+    /// The only fast path: true if `waker` is sure to be woken in time, and nothing is due yet.
+    #[inline(always)]
+    fn keeps_waiting(&mut self, budget: Option<&mut BudgetWait>, waker: &Waker) -> bool {
+        let when = self.start.when;
+        let has_begun_to_wait = match (budget, self.state.get_mut(), &self.timer) {
+            (Some(budget), ..) => budget.poll(waker).is_none(),
+            (_, Some(state), _) => return state.awaits_turn(waker) && self.gate.count_poll(),
+            (_, _, Some(timer)) if !self.gate.is_new() => {
+                return self.registration.awaits_turn(timer, waker) && self.gate.count_poll();
+            }
+            _ if has_no_data(waker) || self.start.origin.limit.nanos == 0 => false,
+            _ => kept::take_over(&mut self.timer, &self.registration, when, waker),
+        };
+        if has_begun_to_wait {
+            self.gate.begin_to_wait();
+        }
+        has_begun_to_wait
+    }
+
+    /// For a body that is pending. It is ready once the block has ended.
+    #[inline(never)]
+    fn poll_end(&mut self, budget: Option<&BudgetWait>, body: BodyPoll, waker: &Waker) -> Poll<()> {
+        let node = budget.and_then(|wait| wait.node.as_ref());
+        let due = match self.state.get_mut() {
+            Some(state) => state.next_due(),
+            None => Due::of_unshared(self.start, node),
+        };
+        ready!(self.poll_gate(due, body, waker));
+        if let Some(state) = self.state.get_mut() {
+            if state.has_calls() && state.how_ended().is_none() {
+                // The calls hear of it in the body's next poll.
+                state.fix_end(due);
+                waker.wake_by_ref();
+                return Poll::Pending;
+            }
+            ready!(state.poll_guests(due, waker));
+        }
+        ready!(stand_aside::poll_before_end(
+            || self.share_under(node),
+            waker
+        ));
+        match self.state.get_mut() {
+            Some(state) if state.fix_end(due) => state.close(),
+            Some(_) => {
+                // A move won the race.
+                waker.wake_by_ref();
+                return Poll::Pending;
+            }
+            None => {
+                self.registration
+                    .cancel(self.timer.as_ref().expect("the gate chose one"));
+                if node.is_none() {
+                    self.own_expiry()
+                        .trace(|| Timer::now_on(self.timer.as_ref()));
+                }
+            }
+        }
+        self.stage = Stage::Reporting;
+        Poll::Ready(())
+    }
+
+    fn poll_gate(&mut self, due: Due, body: BodyPoll, waker: &Waker) -> Poll<()> {
+        let state = self.state.get_mut().as_deref();
+        let (timer, registration) = match state {
+            Some(state) => (state.timer(), &state.registration),
+            None => (
+                &*self.timer.get_or_insert_with(driver::choose_late),
+                &self.registration,
+            ),
+        };
+        let question = Question {
+            timer,
+            registration,
+            when: due.when,
+            proof: due.proof,
+            waker,
+            body,
+            has_unpolled_part: false,
+        };
+        self.gate.poll(&question, |tick| {
+            // A mover reads `next_due` under the wheel's lock, and so must this.
+            let moved = || {
+                state
+                    .map(|it| it.next_due())
+                    .filter(|latest| *latest != due)
+            };
+            registration.wait(timer, || moved().map_or(tick, |latest| latest.when), waker);
+        })
+    }
+
+    #[inline(never)]
+    fn poll_report(&mut self, budget: Option<&BudgetWait>, waker: &Waker) -> Poll<Elapsed> {
+        assert!(
+            self.stage == Stage::Reporting,
+            "a `Timeout` was polled after it had returned"
+        );
+        let state = self.state.get_mut().as_deref();
+        let timer = state.map(|it| it.timer()).or(self.timer.as_ref());
+        ready!(self.gate.poll_report(timer, waker));
+        self.stage = Stage::Returned(RescheduleError::Expired);
+        let of_budget = || Some(budget?.node.as_ref()?.end()?.error.clone());
+        let error = state.and_then(|it| it.error()).or_else(of_budget);
+        Poll::Ready(error.unwrap_or_else(|| self.own_expiry()))
+    }
+}
