@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use futures_core::FusedFuture;
 
-use crate::block::gate::Gate;
 use crate::block::{BlockState, BudgetNode, BudgetWait, current_timer, enclosing};
 use crate::deadline::Deadline;
 use crate::driver::Timer;
+use crate::driver::gate::Gate;
 use crate::time::{Elapsed, Instant, Limit, Origin};
 
 /// The earliest deadline of the blocks that enclose the caller, on the current timer's clock.
@@ -141,7 +141,9 @@ impl Budget {
     /// assert_eq!(worker.join().unwrap(), block.deadline().when());
     /// ```
     pub fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
-        enclosing::enter(self.0.clone(), self.timer_to_pass(), f)
+        current_timer::enter(&mut self.timer_to_pass(), || {
+            enclosing::enter(self.0.clone(), f)
+        })
     }
 
     /// A block with no body under this budget, as a child `CancellationToken` is, or Go's `WithTimeout`.

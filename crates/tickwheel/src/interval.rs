@@ -31,7 +31,7 @@ pub struct Interval {
     period: Duration,
     missed: MissedTickBehavior,
     /// Since when its ticks have been overdue, and in which of the thread's runs of ready deadlines.
-    behind: Option<(Instant, u32)>,
+    behind: Option<(Instant, forced_yield::RunId)>,
 }
 
 /// What an [`Interval`] does after a tick that was taken more than 5 ms late.
@@ -82,14 +82,14 @@ impl Interval {
 
     /// Each tick may take long, so an interval that is behind yields sooner than the count of ticks says.
     fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let run = forced_yield::run_number();
+        let run = forced_yield::run_id();
         let since = self.behind.take().filter(|it| it.1 == run).map(|it| it.0);
         if since.is_some_and(|since| self.sleep.now() - since > Duration::from_nanos(STALL)) {
             forced_yield::cut_run_short();
         }
         ready!(self.sleep.poll_report(cx.waker()));
         // A tick that was waited for starts a new run.
-        if forced_yield::run_number() == run {
+        if forced_yield::run_id() == run {
             self.behind = Some((since.unwrap_or_else(|| self.sleep.now()), run));
         }
         Poll::Ready(())

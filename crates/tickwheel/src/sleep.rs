@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_core::FusedFuture;
 
-use crate::block::gate::{BodyPoll, Gate, Proof, Question};
+use crate::driver::gate::{BodyPoll, Gate, Proof, Question};
 use crate::driver::{self, Registration, Timer, has_no_data, kept};
 use crate::time::{Instant, IntoDeadline, Limit, ticks};
 

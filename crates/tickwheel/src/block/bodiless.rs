@@ -7,7 +7,7 @@ use std::task::Wake;
 
 use super::budget_tree::{BudgetNode, End};
 use super::state::{BlockState, FINISHED, Kind, Start};
-use crate::driver::Timer;
+use crate::driver::{Timer, unless_runaway};
 use crate::time::{NEVER, Origin};
 
 impl BlockState {
@@ -25,7 +25,7 @@ impl BlockState {
         self.follow_parent();
         while let Some(due) = self.due_by_clock() {
             if self.fix_end(due) {
-                return self.registration.cancel(self.timer());
+                return self.disarm();
             }
         }
         if self.next_due().when < NEVER {
@@ -50,7 +50,7 @@ impl BlockState {
         self.stop(FINISHED);
         let end = locked.end.get_or_insert_with(|| end.clone()).clone();
         drop(locked);
-        self.registration.cancel(self.timer());
+        self.disarm();
         end
     }
 }
@@ -60,15 +60,13 @@ struct EndOrArm(Weak<BlockState>);
 impl Wake for EndOrArm {
     fn wake(self: Arc<Self>) {
         if let Some(block) = self.0.upgrade() {
-            block.end_or_arm();
+            unless_runaway(|| block.end_or_arm());
         }
     }
 }
 
 impl Drop for BlockState {
     fn drop(&mut self) {
-        if let Some(timer) = self.chosen_timer() {
-            self.registration.cancel(timer);
-        }
+        self.disarm();
     }
 }

@@ -34,10 +34,8 @@ pub(crate) struct End {
 
 impl From<Elapsed> for End {
     fn from(error: Elapsed) -> End {
-        End {
-            error,
-            unproven: None,
-        }
+        let unproven = None;
+        End { error, unproven }
     }
 }
 
@@ -67,9 +65,7 @@ impl BudgetNode {
         timer: Timer,
         block: Option<Arc<BlockState>>,
     ) -> Arc<BudgetNode> {
-        let has_body = block
-            .as_ref()
-            .is_some_and(|it| !matches!(it.kind, Kind::Bodiless));
+        let has_body = matches!(&block, Some(it) if !matches!(it.kind, Kind::Bodiless));
         let node = Arc::new(BudgetNode {
             timer,
             end: OnceLock::new(),
@@ -167,11 +163,7 @@ impl BudgetNode {
                 continue;
             }
             to_visit.extend(node.parents.iter().flatten().map(|it| &it.0));
-            if let Some(watch) = node
-                .watch
-                .as_ref()
-                .filter(|_| !node.timer.engine().is_exact())
-            {
+            if let (Some(watch), false) = (&node.watch, node.timer.engine().is_exact()) {
                 watch.add_backup();
                 node.watch_after_change();
             }
@@ -181,18 +173,13 @@ impl BudgetNode {
     /// The earliest deadline of its blocks, on the clock of `timer`. `None` is the system clock.
     pub fn deadline_on(self: &Arc<Self>, timer: Option<&Timer>) -> u64 {
         let blocks = self.ancestry().filter_map(|node| node.block.as_ref());
-        blocks
-            .map(|block| block.deadline_on(timer))
-            .fold(NEVER, u64::min)
+        blocks.fold(NEVER, |min, block| min.min(block.deadline_on(timer)))
     }
 
     /// Its own error, or that of the outermost of its blocks that is due by the clock and not held.
     pub fn overdue_error(self: &Arc<Self>) -> Option<Elapsed> {
-        let of_a_block = || {
-            self.ancestry()
-                .filter_map(|node| node.block.as_ref()?.overdue_error())
-                .last()
-        };
+        let blocks = self.ancestry().filter_map(|node| node.block.as_ref());
+        let of_a_block = || blocks.filter_map(|block| block.overdue_error()).last();
         // A block that has just ended has no such error, but has given one to this node.
         let own = || Some(self.end()?.error.clone());
         own().or_else(of_a_block).or_else(own)

@@ -6,7 +6,7 @@ use std::task::{Poll, Waker, ready};
 use super::current_timer;
 use super::guest::Seats;
 use super::guest_list::List;
-use super::stack::{self, Frame, Loan, Role};
+use super::stack::{self, Frame, Role};
 use super::stand_aside::StandAside;
 use super::state::{BlockState, Due};
 use crate::time::Elapsed;
@@ -46,16 +46,7 @@ impl Call {
     }
 
     pub fn enclose<R>(&mut self, poll_work: impl FnOnce() -> R) -> R {
-        let state = Some(&mut self.state);
-        stack::within(
-            Role::Call,
-            None,
-            Loan {
-                state,
-                ..Loan::default()
-            },
-            poll_work,
-        )
+        stack::within(Role::Call, |it| it.swap_state(&mut self.state), poll_work)
     }
 
     /// For work that is pending. It is ready once that must be dropped.
@@ -64,21 +55,20 @@ impl Call {
         let Some(error) = outermost_ending().and_then(|block| block.error()) else {
             return Poll::Pending;
         };
-        self.seats.report_poll_of_call();
+        let (mut guests, mut next_poll_in) = (Poll::Ready(()), 0);
         if let Some(state) = &self.state {
             state.set_timer(current_timer::get);
-            ready!(state.poll_guests(state.next_due(), waker));
+            guests = state.poll_guests(state.next_due(), waker);
+            next_poll_in = state.time_left_for_calls();
         }
-        Poll::Ready(error)
+        self.seats.report_poll_of_call(next_poll_in);
+        guests.map(|()| error)
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        if let Some(state) = &self.state {
-            state.set_timer(current_timer::get);
-            state.close();
-        }
+        self.state.iter().for_each(BlockState::close);
     }
 }
 
@@ -89,14 +79,7 @@ impl Frame {
 }
 
 fn outermost_ending() -> Option<Arc<BlockState>> {
-    stack::in_sight(|frames| {
-        frames
-            .filter(|it| it.is_ending())
-            .last()?
-            .state
-            .get()
-            .cloned()
-    })
+    stack::in_sight(|frames| Some(frames.filter(|it| it.is_ending()).last()?.share().clone()))
 }
 
 /// Such a block would have ended but for a shield, so no new work may begin in it.
@@ -104,7 +87,6 @@ fn held_past_its_deadline(frame: &Frame) -> Option<(Arc<BlockState>, Due)> {
     let block = frame.state.get().filter(|_| frame.role == Role::Block)?;
     let (due, locked) = (block.next_due(), block.locked.lock());
     let guests = locked.guests.as_ref()?;
-    [guests.held_past, guests.released_past]
-        .contains(&Some(due.when))
-        .then(|| (block.clone(), due))
+    let is_past = guests.held_past.max(guests.released_past) >= Some(due.when);
+    is_past.then(|| (block.clone(), due))
 }

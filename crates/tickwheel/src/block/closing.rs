@@ -7,9 +7,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::budget_tree::{BudgetNode, End};
-use super::gate::Proof;
 use super::state::{AT_ONCE, BlockState, Cause, Due, EXPIRED, FINISHED, Kind, Locked, how_ended};
 use super::window::Window;
+use crate::driver::gate::Proof;
 use crate::driver::{self, Timer, wake_all};
 use crate::sync::{AcqRel, Acquire, Relaxed};
 use crate::time::{Elapsed, ElapsedKind, Limit};
@@ -45,28 +45,23 @@ impl BlockState {
         } else if !self.confirm(due) {
             return false;
         }
-        if due.cause == Cause::Deadline {
-            self.last.store(due.when, Relaxed);
-            if !self.swap_if(due.when, EXPIRED) {
-                return false;
+        match due.cause {
+            Cause::Deadline => {
+                self.last.store(due.when, Relaxed);
+                if !self.swap_if(due.when, EXPIRED) {
+                    return false;
+                }
             }
-        } else {
-            self.stop(if due.cause == Cause::Window {
-                EXPIRED
-            } else {
-                FINISHED
-            });
+            Cause::Window => self.stop(EXPIRED),
+            _ => self.stop(FINISHED),
         }
-        let error = self.error_for(due, &locked);
+        let mut end = End::from(self.error_for(due, &locked));
         // A block with no body went through no gate, so each of its children must.
         let is_unproven = matches!(self.kind, Kind::Bodiless) && due.proof == Proof::LookAtIo;
-        let unproven =
-            (is_unproven && self.timer().engine().is_on_system_clock()).then_some(due.when);
-        let error = locked
-            .end
-            .get_or_insert(End { error, unproven })
-            .error
-            .clone();
+        if is_unproven && self.timer().engine().is_on_system_clock() {
+            end.unproven = Some(due.when);
+        }
+        let error = locked.end.get_or_insert(end).error.clone();
         let calls = locked.guests.as_mut().map(|guests| guests.begin_ending());
         announce_end(locked);
         wake_all(calls.into_iter().flatten());
@@ -80,9 +75,8 @@ impl BlockState {
     /// Makes all further moves fail with `mark`, unless they fail already.
     pub(super) fn stop(&self, mark: u64) {
         let _ = self.when.fetch_update(AcqRel, Acquire, |when| {
-            how_ended(when)
-                .is_none()
-                .then(|| self.last.store(when, Relaxed))?;
+            let is_running = how_ended(when).is_none();
+            is_running.then(|| self.last.store(when, Relaxed))?;
             Some(mark)
         });
     }
@@ -96,10 +90,8 @@ impl BlockState {
         let (has_budget, _own_wait) = (locked.budget.is_some(), locked.stand_aside.take());
         // Without a handle or a budget nothing can ask for the error, which would cost a clock read.
         if locked.end.is_none() && Arc::strong_count(self) + usize::from(has_budget) > 1 {
-            let (now, origin) = (
-                self.timer().now().as_nanos(),
-                self.start.origin.with_limit(Limit::NONE),
-            );
+            let origin = self.start.origin.with_limit(Limit::NONE);
+            let now = self.timer().now().as_nanos();
             locked.end = Some(Elapsed::new(now, ElapsedKind::Cancelled, origin).into());
         }
         announce_end(locked);
@@ -107,9 +99,15 @@ impl BlockState {
             // The node refers to this block, so it can't be kept.
             let _node = self.locked.lock().budget.take();
         }
-        self.registration.cancel(self.timer());
-        if self.has_wakers.load(Relaxed) {
+        self.disarm();
+        if self.is_overdue.load(Relaxed) {
             self.wake_all_waiting();
+        }
+    }
+
+    pub(super) fn disarm(&self) {
+        if let Some(timer) = self.chosen_timer() {
+            self.registration.cancel(timer);
         }
     }
 
@@ -138,11 +136,8 @@ impl BlockState {
                 (due.when == self.start.when).then_some(self.start.origin.limit),
             ),
         };
-        Elapsed::new(
-            due.when,
-            kind,
-            self.start.origin.with_limit(limit.unwrap_or(Limit::NONE)),
-        )
+        let origin = self.start.origin.with_limit(limit.unwrap_or(Limit::NONE));
+        Elapsed::new(due.when, kind, origin)
     }
 
     /// The node of the block's budgets.
@@ -150,11 +145,10 @@ impl BlockState {
         if let Some(node) = self.locked.lock().node() {
             return node;
         }
-        let timer = self
-            .chosen_timer()
-            .map_or_else(driver::choose_late, Timer::local);
+        let timer = self.chosen_timer().map(Timer::local);
+        let timer = timer.unwrap_or_else(driver::choose_late);
         // A `run` has no deadline of its own to add.
-        let block = (!matches!(self.kind, Kind::Run)).then(|| self.clone());
+        let block = (!self.is_run()).then(|| self.clone());
         let new = BudgetNode::under([self.parent.clone(), None], timer, block);
         let mut locked = self.locked.lock();
         if let Some(end) = locked.end.clone() {
@@ -182,12 +176,10 @@ impl Locked {
 
 /// Releases the lock, and ends the block's budgets if their error has been decided.
 fn announce_end(locked: impl Deref<Target = Locked>) {
-    let ended = locked
-        .end
-        .as_ref()
-        .and_then(|end| Some((locked.node()?, end.clone())));
+    let end = locked.end.clone();
+    let node = end.as_ref().and_then(|_| locked.node());
     drop(locked);
-    if let Some((node, end)) = ended {
+    if let Some((node, end)) = node.zip(end) {
         node.announce(&end);
     }
 }

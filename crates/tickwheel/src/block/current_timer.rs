@@ -2,21 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::stack::{self, Loan, Role};
+use super::stack::{self, Role};
 use crate::driver::{self, Timer};
 
-/// Runs `f` with `timer`, which is `Some`, as the current one.
+/// Runs `f` with `timer` as the current one, if there is one.
 pub(crate) fn enter<R>(timer: &mut Option<Timer>, f: impl FnOnce() -> R) -> R {
-    let timer = Some(timer);
-    stack::within(
-        Role::Context,
-        None,
-        Loan {
-            timer,
-            ..Loan::default()
-        },
-        f,
-    )
+    stack::within(Role::Context, |frame| frame.swap_timer(timer), f)
 }
 
 /// Whether the time can be read without looking the timer up. This is inlined into every timeout.

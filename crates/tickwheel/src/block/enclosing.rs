@@ -1,11 +1,14 @@
 //! The blocks around the caller, taken together: as one deadline, or as one budget.
 
+use std::mem::swap;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
 use super::budget_tree::BudgetNode;
 use super::current_timer;
-use super::stack::{self, Frame, Loan, Role};
-use crate::driver::Timer;
+use super::stack::{self, Frame, Role};
+use crate::driver::gate::Gate;
+use crate::driver::{Timer, has_no_data};
 use crate::time::NEVER;
 
 /// The earliest deadline of the blocks in sight, on the current timer's clock.
@@ -47,27 +50,20 @@ pub(crate) fn budget() -> Option<Arc<BudgetNode>> {
     Some(join(node, None))
 }
 
-/// Runs `f` with `budget` among the blocks in sight, and with `timer` current if there is one.
-pub(crate) fn enter<R>(
-    mut budget: Option<Arc<BudgetNode>>,
-    mut timer: Option<Timer>,
-    f: impl FnOnce() -> R,
-) -> R {
-    let (budget, timer) = (Some(&mut budget), Some(&mut timer));
-    stack::within(
-        Role::Context,
-        None,
-        Loan {
-            budget,
-            timer,
-            ..Loan::default()
-        },
-        f,
-    )
+/// Runs `f` with `budget` among the blocks in sight.
+pub(crate) fn enter<R>(mut budget: Option<Arc<BudgetNode>>, f: impl FnOnce() -> R) -> R {
+    stack::within(Role::Context, |it| swap(&mut it.budget, &mut budget), f)
 }
 
-pub(super) fn is_any_due() -> bool {
-    stack::in_sight(|frames| frames.filter_map(Frame::find_due).next().is_some())
+impl Gate {
+    /// The last step before a deadline is reported: a task that only reports deadlines must yield.
+    pub(crate) fn poll_report(&mut self, timer: Option<&Timer>, waker: &Waker) -> Poll<()> {
+        // `now_or_never` must be able to drain a queue, but a real executor must let its block expire.
+        let is_any_due =
+            || stack::in_sight(|mut it| Iterator::any(&mut it, |it| it.find_due().is_some()));
+        self.forced_yield
+            .poll(timer, waker, || !has_no_data(waker) || is_any_due())
+    }
 }
 
 /// Whether a `run` around the caller has a parent that is due. That may be on this same thread.

@@ -4,13 +4,14 @@
 //! A seat is taken only inside the block's poll, so that can't race with the block's end. It may be given
 //! up on any thread.
 
+use std::mem::{swap, take};
 use std::sync::Arc;
 use std::task::Waker;
 
 use super::guest_list::{List, Moment};
-use super::stack::{self, Loan, Role};
+use super::stack::{self, Frame, Role};
 use super::state::{BlockState, Kind};
-use crate::sync::{Mutex, Relaxed};
+use crate::sync::Mutex;
 use crate::time::NEVER;
 
 pub(super) struct Guest(Mutex<LastPoll>);
@@ -25,28 +26,16 @@ struct LastPoll {
 
 impl Guest {
     fn note_poll(&self, waker: &Waker) {
-        let waker = Some(waker.clone());
-        let mut last = self.0.lock();
-        let (number, limits) = (last.number + 1, Vec::new());
-        let before = std::mem::replace(
-            &mut *last,
-            LastPoll {
-                number,
-                waker,
-                limits,
-            },
-        );
+        let (waker, mut last) = (waker.clone(), self.0.lock());
+        last.number += 1;
+        let _dropped_unlocked = (last.waker.replace(waker), take(&mut last.limits));
         drop(last);
-        drop(before);
     }
 
     pub fn add_limit(&self, limit: Arc<BlockState>) {
         let limits = &mut self.0.lock().limits;
         // One poll may run any number of timeouts to their end.
-        if limits
-            .last()
-            .is_some_and(|last| last.is_closed.load(Relaxed))
-        {
+        if limits.last().is_some_and(|last| last.is_closed()) {
             limits.pop();
         }
         limits.push(limit);
@@ -61,11 +50,7 @@ impl Guest {
     /// A tick after `now` until which a shield is sure to hold; `None` if all its limits are overdue.
     pub fn holds_until(&self, now: Moment<'_>) -> Option<u64> {
         let last = self.0.lock();
-        let mut running = last
-            .limits
-            .iter()
-            .filter(|it| !it.is_closed.load(Relaxed))
-            .peekable();
+        let mut running = last.limits.iter().filter(|it| !it.is_closed()).peekable();
         if running.peek().is_none() {
             return Some(NEVER);
         }
@@ -76,8 +61,15 @@ impl Guest {
 /// A place in one of a block's lists. Dropping it gives that up.
 pub(super) struct Seat {
     pub block: Arc<BlockState>,
-    pub list: List,
-    pub key: u64,
+    list: List,
+    key: u64,
+}
+
+impl Seat {
+    pub fn new(block: &Arc<BlockState>, list: List, key: u64) -> Seat {
+        let block = block.clone();
+        Seat { block, list, key }
+    }
 }
 
 impl Drop for Seat {
@@ -89,22 +81,18 @@ impl Drop for Seat {
 /// All the seats of one guest.
 #[derive(Default)]
 pub(crate) struct Seats {
-    guest: Option<Arc<Guest>>,
+    /// Dropped first, so that the guest's waker is not dropped under a block's lock.
     seats: Vec<Seat>,
+    guest: Option<Arc<Guest>>,
 }
 
 impl Seats {
     /// Holds the enclosing blocks until this is dropped, and calls `poll` where it can't see them.
     pub fn shield<R>(&mut self, waker: &Waker, poll: impl FnOnce() -> R) -> R {
         self.take(List::Shields, waker);
-        let shield = Some(&mut self.guest);
         stack::within(
             Role::Barrier,
-            None,
-            Loan {
-                shield,
-                ..Loan::default()
-            },
+            |it| swap(&mut it.shield, &mut self.guest),
             poll,
         )
     }
@@ -112,28 +100,20 @@ impl Seats {
     /// Notes a poll, and takes a seat in each block or call in sight where it has none yet.
     pub(super) fn take(&mut self, list: List, waker: &Waker) {
         // Polled by `&mut`, a guest can be under different blocks each time.
-        self.seats
-            .retain(|seat| !seat.block.is_closed.load(Relaxed));
+        self.seats.retain(|seat| !seat.block.is_closed());
         stack::in_sight(|frames| {
             let blocks = frames
-                .filter(|frame| frame.role != Role::Context)
-                .map(|frame| frame.share());
-            for (depth, block) in blocks
-                .filter(|it| !matches!(it.kind, Kind::CleanUp))
-                .enumerate()
-            {
-                let is_in_it = |seat: &Seat| Arc::ptr_eq(&seat.block, block);
+                .filter(|it| it.role != Role::Context)
+                .map(Frame::share);
+            let hosts = blocks.filter(|it| !matches!(it.kind, Kind::CleanUp));
+            for (depth, block) in hosts.enumerate() {
                 // They are nearly always the same blocks in the same order, which needs no search.
-                if !self.seats.get(depth).is_some_and(is_in_it) && !self.seats.iter().any(is_in_it)
-                {
+                let mut seats = self.seats.get(depth).into_iter().chain(&self.seats);
+                if !seats.any(|seat| Arc::ptr_eq(&seat.block, block)) {
                     let new = || Arc::new(Guest(Mutex::new(LastPoll::default())));
                     let guest = self.guest.get_or_insert_with(new).clone();
                     let key = block.locked.lock().guests().add(list, guest);
-                    self.seats.push(Seat {
-                        block: block.clone(),
-                        list,
-                        key,
-                    });
+                    self.seats.push(Seat::new(block, list, key));
                 }
             }
         });
@@ -142,10 +122,10 @@ impl Seats {
         }
     }
 
-    /// Tells each block that this call is still being polled, so that it doesn't give up on its calls.
-    pub(super) fn report_poll_of_call(&self) {
+    /// Tells each block that this call is being polled, and may not be again for these nanoseconds.
+    pub(super) fn report_poll_of_call(&self, next_poll_in: u64) {
         for seat in &self.seats {
-            seat.block.locked.lock().guests().was_call_polled = true;
+            seat.block.locked.lock().guests().note_call(next_poll_in);
         }
     }
 }

@@ -34,7 +34,9 @@ pub(super) enum List {
     Shields,
     Calls,
     /// What has [stood aside](super::stand_aside) for the block.
-    Parked,
+    Parked {
+        even_if_held: bool,
+    },
 }
 
 #[derive(Default)]
@@ -47,12 +49,13 @@ pub(super) struct GuestList {
     /// The block's own waker while it waits, and the shield that it waits for.
     waker: Option<Waker>,
     awaited: u64,
-    /// The last deadline past which the block was held, and past which a shield ended.
+    /// The deadline past which the block was held, and past which a shield ended, until it is put off.
     pub held_past: Option<u64>,
     pub released_past: Option<u64>,
     for_shields: Patience,
     for_calls: Patience,
-    pub was_call_polled: bool,
+    /// Set if a call has been polled since the block last looked, to the time until it is next polled.
+    next_poll_of_call_in: Option<u64>,
     pub new_calls_left: usize,
 }
 
@@ -90,9 +93,13 @@ impl GuestList {
             self.shields.insert(key, (guest, None));
         } else {
             self.calls.insert(key, guest);
-            self.was_call_polled = true;
+            self.note_call(0);
         }
         key
+    }
+
+    pub fn note_call(&mut self, next_poll_in: u64) {
+        self.next_poll_of_call_in = self.next_poll_of_call_in.max(Some(next_poll_in));
     }
 
     pub fn is_held(&self) -> bool {
@@ -170,6 +177,11 @@ impl BlockState {
             .is_some_and(|it| !it.calls.is_empty())
     }
 
+    pub(super) fn time_left_for_calls(&self) -> u64 {
+        let until = self.locked.lock().guests().for_calls.until;
+        until.saturating_sub(self.now().tick) * u64::from(self.has_calls())
+    }
+
     /// For a block that is `due`. It is ready once no shield holds it, and every call has heard.
     pub(super) fn poll_guests(&self, due: Due, waker: &Waker) -> Poll<()> {
         if self.locked.lock().guests.is_none() {
@@ -178,20 +190,21 @@ impl BlockState {
         let (now, mut spare_waker, mut to_wake) = (self.now(), Some(waker.clone()), Vec::new());
         let mut locked = self.locked.lock();
         let guests = locked.guests();
-        if take(&mut guests.was_call_polled) {
-            guests.for_calls.last_from(now.tick);
+        if let Some(nanos) = guests.next_poll_of_call_in.take() {
+            guests.for_calls.last_from(now.tick.saturating_add(nanos));
         }
         let mut until = guests.wait_for_shields(now, &mut to_wake);
         if until.is_some() {
             guests.held_past = Some(due.when);
             // The shield may need something that they have.
-            to_wake.extend(take(&mut guests.parked.unless_held).into_values());
+            let staying = guests.parked.wakers.split_off(&(true, 0));
+            to_wake.extend(std::mem::replace(&mut guests.parked.wakers, staying).into_values());
         } else if !guests.calls.is_empty() {
             until = guests.for_calls.lasts_until(now);
         }
         if until.is_some() {
             std::mem::swap(&mut guests.waker, &mut spare_waker);
-            self.has_wakers.store(true, Relaxed);
+            self.is_overdue.store(true, Relaxed);
         }
         drop(locked);
         wake_all(to_wake);
@@ -216,23 +229,29 @@ impl BlockState {
 
     /// Gives up a seat, and wakes the block if it waited for that.
     pub(super) fn vacate(&self, list: List, key: u64) {
-        let due = (list == List::Shields)
-            .then(|| self.due_by_clock())
-            .flatten();
+        let due = (list == List::Shields).then(|| self.due_by_clock());
         let mut locked = self.locked.lock();
         let guests = locked.guests();
-        // These are dropped outside the lock.
-        let _gone = (
-            guests.shields.remove(&key),
-            guests.calls.remove(&key),
-            guests.parked.remove(key),
-        );
-        guests.released_past = due.map(|due| due.when).or(guests.released_past);
-        guests.was_call_polled |= list == List::Calls;
+        // A waker is dropped outside the lock. A guest is still held by the caller.
+        let mut _parked = None;
         let was_awaited = match list {
-            List::Shields => !guests.is_held() || key == guests.awaited,
-            List::Calls => guests.calls.is_empty(),
-            List::Parked => false,
+            List::Shields => {
+                guests.shields.remove(&key);
+                if let Some(due) = due.flatten() {
+                    guests.released_past = Some(due.when);
+                    self.is_overdue.store(true, Relaxed);
+                }
+                !guests.is_held() || key == guests.awaited
+            }
+            List::Calls => {
+                guests.calls.remove(&key);
+                guests.note_call(0);
+                guests.calls.is_empty()
+            }
+            List::Parked { even_if_held } => {
+                _parked = guests.parked.wakers.remove(&(even_if_held, key));
+                false
+            }
         };
         let waker = guests.waker.take_if(|_| was_awaited);
         drop(locked);
@@ -246,11 +265,14 @@ impl BlockState {
     /// Wakes the block if it waits for its guests, and all that has stood aside for it.
     #[cold]
     pub(super) fn wake_all_waiting(&self) {
-        let mut locked = self.locked.lock();
-        self.has_wakers.store(false, Relaxed);
+        let (is_due, mut locked) = (self.due_by_clock().is_some(), self.locked.lock());
         let guests = locked.guests();
-        let (own, parked) = (guests.waker.take(), guests.parked.take_all());
+        if !is_due {
+            (guests.held_past, guests.released_past) = (None, None);
+            self.is_overdue.store(false, Relaxed);
+        }
+        let (own, parked) = (guests.waker.take(), take(&mut guests.parked.wakers));
         drop(locked);
-        wake_all(parked.chain(own));
+        wake_all(parked.into_values().chain(own));
     }
 }

@@ -1,16 +1,18 @@
 //! What a block keeps in its future, and how that goes onto the stack and moves to the heap.
 
 use std::fmt;
+use std::mem::swap;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::budget_tree::BudgetNode;
-use super::gate::{BodyPoll, Gate};
-use super::stack::{self, Loan, Role};
+use super::stack::{self, Frame, Role};
 use super::state::{BlockState, Kind, Start};
+use crate::driver::gate::{BodyPoll, Gate};
 use crate::driver::{self, Registration, Timer, kept};
+use crate::sync::Relaxed;
 use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError};
 
 pub(crate) struct Block {
@@ -89,7 +91,7 @@ impl Block {
 
     pub(super) fn share_under(&self, budget: Option<&Arc<BudgetNode>>) -> Arc<BlockState> {
         let new = || {
-            let state = BlockState::for_block(None, self.start, budget.cloned());
+            let state = BlockState::new(None, self.start, Kind::Timeout, budget.cloned());
             self.hand_over_to(&state);
             if let Some(how) = self.how_ended() {
                 let expiry = (how == RescheduleError::Expired).then(|| self.own_expiry());
@@ -121,7 +123,7 @@ impl Block {
     #[inline(always)]
     pub fn enclose<R>(
         &mut self,
-        budget: Option<&mut Option<Arc<BudgetNode>>>,
+        mut budget: Option<&mut Option<Arc<BudgetNode>>>,
         f: impl FnOnce() -> R,
     ) -> R {
         struct AfterBody<'a> {
@@ -133,7 +135,7 @@ impl Block {
             #[inline(always)]
             fn drop(&mut self) {
                 let has_news =
-                    |state: &Arc<BlockState>| !self.had_state || state.was_stood_aside_for();
+                    |state: &Arc<BlockState>| !self.had_state || state.is_awaited.load(Relaxed);
                 if self.block.state.get_mut().as_ref().is_some_and(has_news) {
                     self.block.take_news(self.had_state);
                 }
@@ -145,13 +147,18 @@ impl Block {
             block: self,
             had_state,
         };
-        let loan = Loan {
-            timer: (guard.block.stage == Stage::OnGivenTimer).then_some(&mut guard.block.timer),
-            state: Some(guard.block.state.get_mut()),
-            budget,
-            shield: None,
+        let block = &mut *guard.block;
+        let lend = |frame: &mut Frame| {
+            frame.start = block.start;
+            frame.swap_state(block.state.get_mut());
+            if block.stage == Stage::OnGivenTimer {
+                frame.swap_timer(&mut block.timer);
+            }
+            if let Some(budget) = &mut budget {
+                swap(*budget, &mut frame.budget);
+            }
         };
-        stack::within(Role::Block, Some(guard.block.start), loan, f)
+        stack::within(Role::Block, lend, f)
     }
 
     /// Deals with what the code inside has done to the block: shared it, or stood aside for it.

@@ -6,19 +6,16 @@
 //!
 //! Start with [`poll`], which has the path to a block's end from top to bottom.
 
-mod allowance;
 mod bodiless;
 mod budget_tree;
 mod call;
 mod closing;
 pub(crate) mod current_timer;
 pub(crate) mod enclosing;
-pub(crate) mod gate;
 mod guest;
 mod guest_list;
 mod machine;
 mod overdue_watch;
-mod past_looks;
 mod poll;
 pub(crate) mod stack;
 mod stand_aside;
@@ -34,7 +31,5 @@ pub(crate) use stand_aside::StandAside;
 pub(crate) use state::{AT_ONCE, BlockState, Kind};
 pub(crate) use window::Window;
 
-const MILLISECOND: u64 = 1_000_000;
-
 /// How long something that has been woken may go without a poll, before we conclude that none is coming.
-const PATIENCE: u64 = 100 * MILLISECOND;
+const PATIENCE: u64 = 100 * crate::time::MILLISECOND;

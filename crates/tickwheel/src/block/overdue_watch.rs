@@ -14,7 +14,7 @@ use super::PATIENCE;
 use super::budget_tree::BudgetNode;
 use super::guest_list::Moment;
 use super::state::BlockState;
-use crate::driver::{Registration, Timer, background};
+use crate::driver::{Registration, Timer, background, unless_runaway};
 use crate::sync::{Acquire, AtomicU64, Mutex, Relaxed};
 use crate::time::{Elapsed, NEVER};
 
@@ -104,10 +104,8 @@ impl BudgetNode {
         };
         while watch.look(block, &self.timer, is_on_time) {
             // There is none if the block has been moved just now.
-            if let Some(error) = block
-                .overdue_error()
-                .filter(|_| block.forget_node_if_due(self))
-            {
+            let error = block.overdue_error();
+            if let Some(error) = error.filter(|_| block.forget_node_if_due(self)) {
                 return self.announce(&error.into());
             }
         }
@@ -124,7 +122,7 @@ impl BudgetNode {
 
 impl Wake for BudgetNode {
     fn wake(self: Arc<Self>) {
-        self.watch(true);
+        unless_runaway(|| self.watch(true));
     }
 }
 
@@ -163,9 +161,8 @@ impl BlockState {
         let (now, mut locked) = (self.now().tick, self.locked.lock());
         // This is read under the lock, so that a budget taken after a move is never given `node`.
         let is_due = self.firm_deadline() <= now;
-        let _forgotten = locked
-            .budget
-            .take_if(|it| is_due && std::ptr::eq(&**it, node));
+        let is_it = |it: &mut Arc<BudgetNode>| is_due && std::ptr::eq(&**it, node);
+        let _forgotten = locked.budget.take_if(is_it);
         drop(locked);
         is_due
     }

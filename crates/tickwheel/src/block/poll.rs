@@ -4,11 +4,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::budget_tree::BudgetWait;
-use super::gate::{BodyPoll, Question};
 use super::machine::{Block, Stage};
 use super::stand_aside;
-use super::state::Due;
-use crate::driver::{self, Timer, has_no_data, kept};
+use super::state::{BlockState, Due};
+use crate::driver::gate::{BodyPoll, Question};
+use crate::driver::{self, has_no_data, kept};
 use crate::time::{Elapsed, RescheduleError};
 
 impl Block {
@@ -76,10 +76,8 @@ impl Block {
             }
             ready!(state.poll_guests(due, waker));
         }
-        ready!(stand_aside::poll_before_end(
-            || self.share_under(node),
-            waker
-        ));
+        let share = || self.share_under(node);
+        ready!(stand_aside::poll_before_end(share, waker));
         match self.state.get_mut() {
             Some(state) if state.fix_end(due) => state.close(),
             Some(_) => {
@@ -88,11 +86,10 @@ impl Block {
                 return Poll::Pending;
             }
             None => {
-                self.registration
-                    .cancel(self.timer.as_ref().expect("the gate chose one"));
+                let timer = self.timer.as_ref().expect("the gate chose one");
+                self.registration.cancel(timer);
                 if node.is_none() {
-                    self.own_expiry()
-                        .trace(|| Timer::now_on(self.timer.as_ref()));
+                    self.own_expiry().trace(|| timer.now());
                 }
             }
         }
@@ -120,21 +117,19 @@ impl Block {
         };
         self.gate.poll(&question, |tick| {
             // A mover reads `next_due` under the wheel's lock, and so must this.
-            let moved = || {
-                state
-                    .map(|it| it.next_due())
-                    .filter(|latest| *latest != due)
+            let unless_moved = || match state.map(BlockState::next_due) {
+                Some(latest) if latest != due => latest.when,
+                _ => tick,
             };
-            registration.wait(timer, || moved().map_or(tick, |latest| latest.when), waker);
+            registration.wait(timer, unless_moved, waker);
         })
     }
 
     #[inline(never)]
     fn poll_report(&mut self, budget: Option<&BudgetWait>, waker: &Waker) -> Poll<Elapsed> {
-        assert!(
-            self.stage == Stage::Reporting,
-            "a `Timeout` was polled after it had returned"
-        );
+        if self.has_returned() {
+            panic!("a `Timeout` was polled after it had returned");
+        }
         let state = self.state.get_mut().as_deref();
         let timer = state.map(|it| it.timer()).or(self.timer.as_ref());
         ready!(self.gate.poll_report(timer, waker));

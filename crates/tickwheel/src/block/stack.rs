@@ -5,7 +5,7 @@
 //! allocates nothing.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::mem::{ManuallyDrop, swap};
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
 use super::budget_tree::BudgetNode;
@@ -35,15 +35,6 @@ pub(super) enum Role {
     Context,
     /// It hides the frames below it, but not their timer.
     Barrier,
-}
-
-/// The fields that an owner lends to its frame.
-#[derive(Default)]
-pub(super) struct Loan<'a> {
-    pub timer: Option<&'a mut Option<Timer>>,
-    pub budget: Option<&'a mut Option<Arc<BudgetNode>>>,
-    pub state: Option<&'a mut Option<Arc<BlockState>>>,
-    pub shield: Option<&'a mut Option<Arc<Guest>>>,
 }
 
 /// It has no destructor, so that it still works in those of other thread-locals.
@@ -102,49 +93,19 @@ fn grow(frames: &mut Vec<Frame>) -> &mut Frame {
     frames.last_mut().expect("one was just pushed")
 }
 
-impl Loan<'_> {
-    /// Swaps each field with the frame's, which lends it or takes it back.
-    #[inline(always)]
-    fn swap_with(&mut self, frame: &mut Frame, stack: &Stack) {
-        if let Some(timer) = &mut self.timer {
-            let count = stack.timer_count.get() + usize::from(timer.is_some());
-            stack
-                .timer_count
-                .set(count - usize::from(frame.timer.is_some()));
-            swap(*timer, &mut frame.timer);
-        }
-        if let Some(budget) = &mut self.budget {
-            swap(*budget, &mut frame.budget);
-        }
-        if let Some(state) = &mut self.state {
-            let lent = state.take().map_or_else(OnceCell::new, OnceCell::from);
-            let returned = std::mem::replace(&mut frame.state, lent).into_inner();
-            // What this replaces is `None`, which the compiler can't always see.
-            std::mem::forget(std::mem::replace(*state, returned));
-        }
-        if let Some(shield) = &mut self.shield {
-            swap(*shield, &mut frame.shield);
-        }
-    }
-}
-
-/// Runs `f` under a new frame.
+/// Runs `f` under a new frame. `swap` exchanges some of the frame's fields with the caller's. It is called
+/// before `f`, which lends them, and again afterwards, which takes them back.
 #[inline(always)]
-pub(super) fn within<R>(
-    role: Role,
-    start: Option<Start>,
-    mut loan: Loan<'_>,
-    f: impl FnOnce() -> R,
-) -> R {
-    struct Pop<'a>(Loan<'a>);
+pub(super) fn within<R>(role: Role, mut swap: impl FnMut(&mut Frame), f: impl FnOnce() -> R) -> R {
+    struct Pop<S: FnMut(&mut Frame)>(S);
 
-    impl Drop for Pop<'_> {
+    impl<S: FnMut(&mut Frame)> Drop for Pop<S> {
         #[inline(always)]
         fn drop(&mut self) {
             with_stack(|stack| {
                 let (mut frames, depth) = (stack.frames.borrow_mut(), stack.depth.get() - 1);
                 stack.depth.set(depth);
-                self.0.swap_with(&mut frames[depth], stack);
+                self.0(&mut frames[depth]);
                 if stack.is_exiting.get() {
                     free_spare(&mut frames, depth);
                 }
@@ -160,14 +121,11 @@ pub(super) fn within<R>(
             None => grow(&mut frames),
         };
         frame.role = role;
-        if let Some(start) = start {
-            frame.start = start;
-        }
-        loan.swap_with(frame, stack);
+        swap(frame);
         stack.depth.set(depth + 1);
         below.is_some_and(|below| below != Role::Block)
     });
-    let _pop = Pop(loan);
+    let _pop = Pop(swap);
     if role == Role::Block && may_be_in_shield {
         become_limit();
     }
@@ -196,12 +154,8 @@ pub(super) fn with_frames<R>(f: impl FnOnce(&[Frame]) -> R) -> R {
 /// [`with_frames`] for those that no barrier hides, innermost first.
 #[inline]
 pub(super) fn in_sight<R>(f: impl FnOnce(&mut dyn Iterator<Item = &Frame>) -> R) -> R {
-    with_frames(|frames| {
-        f(&mut frames
-            .iter()
-            .rev()
-            .take_while(|it| it.role != Role::Barrier))
-    })
+    let is_seen = |frame: &&Frame| frame.role != Role::Barrier;
+    with_frames(|frames| f(&mut frames.iter().rev().take_while(is_seen)))
 }
 
 #[inline]
@@ -211,7 +165,7 @@ pub(super) fn has_timer() -> bool {
 
 /// Runs `f` where it sees no enclosing block.
 pub(crate) fn behind_barrier<R>(f: impl FnOnce() -> R) -> R {
-    within(Role::Barrier, None, Loan::default(), f)
+    within(Role::Barrier, |_| (), f)
 }
 
 /// Whether this thread is in the middle of polling that block.
@@ -224,11 +178,26 @@ pub(crate) fn is_inside(block: &Arc<BlockState>) -> bool {
 }
 
 impl Frame {
+    #[inline]
+    pub fn swap_timer(&mut self, timer: &mut Option<Timer>) {
+        let (more, less) = (timer.is_some() as usize, self.timer.is_some() as usize);
+        with_stack(|it| it.timer_count.set(it.timer_count.get() + more - less));
+        mem::swap(timer, &mut self.timer);
+    }
+
+    #[inline(always)]
+    pub fn swap_state(&mut self, state: &mut Option<Arc<BlockState>>) {
+        let lent = state.take().map_or_else(OnceCell::new, OnceCell::from);
+        *state = mem::replace(&mut self.state, lent).into_inner();
+    }
+
     /// The state of a block or call, which is moved to the heap if it isn't there yet.
     pub fn share(&self) -> &Arc<BlockState> {
+        let new =
+            |start, kind| BlockState::new(self.timer.clone(), start, kind, self.budget.clone());
         self.state.get_or_init(|| match self.role {
-            Role::Call => BlockState::new(None, Start::never(), Kind::Call, None),
-            _ => BlockState::for_block(self.timer.clone(), self.start, self.budget.clone()),
+            Role::Call => new(Start::never(), Kind::Call),
+            _ => new(self.start, Kind::Timeout),
         })
     }
 

@@ -13,14 +13,14 @@ use std::mem::take;
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
+use super::enclosing;
 use super::guest::Seat;
 use super::guest_list::{GuestList, List};
 use super::stack::{self, Frame};
 use super::state::{BlockState, Cause, Due};
-use super::{MILLISECOND, enclosing};
 use crate::driver::{self, Registration, WakerIdentity, background, identity};
 use crate::sync::{HAS_THREADS, Relaxed};
-use crate::time::system;
+use crate::time::{MILLISECOND, system};
 
 /// Enough to get out of three nested `FuturesUnordered`, so that these start no background thread.
 const MOST_YIELDS: u8 = 16;
@@ -31,9 +31,8 @@ const BACKSTOP: u64 = 50 * MILLISECOND;
 /// The outer block's side.
 #[derive(Default)]
 pub(super) struct Parked {
-    /// Those that go on if a shield holds the block, and those that don't.
-    pub unless_held: BTreeMap<u64, Waker>,
-    even_if_held: BTreeMap<u64, Waker>,
+    /// By whether each stays there even if a shield holds the block, and then by its key.
+    pub wakers: BTreeMap<(bool, u64), Waker>,
     /// How many of the block's polls have returned, of those in which something stood aside.
     returned_polls: u64,
     /// Whether a checkpoint has stopped in the present poll.
@@ -42,32 +41,7 @@ pub(super) struct Parked {
     backstop: Option<(u64, Registration)>,
 }
 
-impl Parked {
-    pub fn remove(&mut self, key: u64) -> Option<Waker> {
-        self.unless_held
-            .remove(&key)
-            .or_else(|| self.even_if_held.remove(&key))
-    }
-
-    pub fn take_all(&mut self) -> impl Iterator<Item = Waker> + use<> {
-        take(&mut self.unless_held)
-            .into_values()
-            .chain(take(&mut self.even_if_held).into_values())
-    }
-
-    fn is_out_of_reach(&self) -> bool {
-        self.backstop
-            .as_ref()
-            .is_some_and(|(at, _)| *at <= system::now().as_nanos())
-    }
-}
-
 impl BlockState {
-    #[inline]
-    pub(super) fn was_stood_aside_for(&self) -> bool {
-        self.is_awaited.load(Relaxed)
-    }
-
     /// Cancels the backstop, and returns whether a checkpoint has stopped for the block.
     pub(super) fn note_return_of_poll(&self) -> bool {
         if !self.is_awaited.swap(false, Relaxed) {
@@ -90,45 +64,32 @@ impl Wake for BlockState {
     }
 }
 
-/// A block to stand aside for.
-struct Outer {
-    block: Arc<BlockState>,
-    due: Due,
-    even_if_held: bool,
-}
+/// A block to stand aside for, what is due there, and whether the caller stops even if it is held.
+type Outer = (Arc<BlockState>, Due, bool);
 
-impl Outer {
-    /// The block of `frame`, if it is due and the caller must stop for it.
-    fn find(
-        frame: &Frame,
-        even_if_held: impl FnOnce(Due, &mut GuestList) -> bool,
-    ) -> Option<Outer> {
-        let (due, block) = (frame.find_due()?, frame.share());
-        let mut locked = block.locked.lock();
-        let guests = locked.guests();
-        let even_if_held = even_if_held(due, guests);
-        let must_stop = (even_if_held || !guests.is_held()) && !guests.parked.is_out_of_reach();
-        must_stop.then(|| Outer {
-            block: block.clone(),
-            due,
-            even_if_held,
-        })
-    }
+/// The block of `frame`, if it is due and the caller must stop for it.
+fn find(frame: &Frame, even_if_held: impl FnOnce(Due, &GuestList) -> bool) -> Option<Outer> {
+    let (due, block) = (frame.find_due()?, frame.share());
+    let mut locked = block.locked.lock();
+    let guests = locked.guests();
+    let (even_if_held, backstop) = (even_if_held(due, guests), guests.parked.backstop.as_ref());
+    let is_out_of_reach = backstop.is_some_and(|(at, _)| *at <= system::now().as_nanos());
+    let must_stop = (even_if_held || !guests.is_held()) && !is_out_of_reach;
+    must_stop.then(|| (block.clone(), due, even_if_held))
 }
 
 /// For a block that is about to end, whose state `share` gives. An outer one that is due and can end
 /// should be the one to report.
 pub(super) fn poll_before_end(share: impl FnOnce() -> Arc<BlockState>, waker: &Waker) -> Poll<()> {
-    let innermost =
-        stack::in_sight(|frames| frames.filter_map(|it| Outer::find(it, |_, _| false)).next());
+    let innermost = stack::in_sight(|all| all.filter_map(|it| find(it, |_, _| false)).next());
     let Some(outer) = innermost else {
         return Poll::Ready(());
     };
     let state = share();
     let mut wait = state.locked.lock().stand_aside.take().unwrap_or_default();
-    wait.park(outer, waker);
+    let pending = wait.park(outer, waker);
     state.locked.lock().stand_aside = Some(wait);
-    Poll::Pending
+    pending
 }
 
 /// The caller's side.
@@ -144,90 +105,73 @@ impl StandAside {
     /// for what comes after it.
     pub fn poll_checkpoint(&mut self, waker: &Waker) -> Poll<()> {
         let (mut innermost, mut is_any_due) = (None, false);
+        let mut is_final = |due: Due, guests: &GuestList| {
+            is_any_due = true;
+            due.cause == Cause::Ending || guests.released_past >= Some(due.when)
+        };
         stack::in_sight(|frames| {
-            for frame in frames {
-                let is_final = |due: Due, guests: &mut GuestList| {
-                    is_any_due = true;
-                    due.cause == Cause::Ending || guests.released_past == Some(due.when)
-                };
-                if let Some(outer) = Outer::find(frame, is_final) {
-                    outer.block.locked.lock().guests().parked.has_checkpoint = true;
-                    outer.block.is_awaited.store(true, Relaxed);
-                    innermost.get_or_insert(outer);
-                }
+            for outer in frames.filter_map(|frame| find(frame, &mut is_final)) {
+                outer.0.locked.lock().guests().parked.has_checkpoint = true;
+                outer.0.is_awaited.store(true, Relaxed);
+                innermost.get_or_insert(outer);
             }
         });
         if let Some(outer) = innermost {
-            self.park(outer, waker);
-        } else if self.yields == 0 && (is_any_due || enclosing::is_any_budget_overdue()) {
-            // This lets the shield finish, or a parent on this thread end.
-            self.yields = 1;
-            waker.wake_by_ref();
-        } else {
+            return self.park(outer, waker);
+        } else if self.yields > 0 || !(is_any_due || enclosing::is_any_budget_overdue()) {
             return Poll::Ready(());
         }
+        // One yield lets the shield finish, or a parent on this thread end.
+        self.yields = 1;
+        waker.wake_by_ref();
         Poll::Pending
     }
 
     /// Stands aside for the outermost block in sight that is ending, held or not.
     pub fn poll_ending(&mut self, waker: &Waker) -> Poll<()> {
-        let outermost = stack::in_sight(|frames| {
-            let ending = frames.filter(|frame| frame.is_ending());
-            ending
-                .filter_map(|frame| Outer::find(frame, |_, _| true))
-                .last()
-        });
-        let Some(outer) = outermost else {
-            return Poll::Ready(());
-        };
-        self.park(outer, waker);
-        Poll::Pending
+        let ending = |frame: &Frame| frame.is_ending().then(|| find(frame, |_, _| true))?;
+        let outermost = stack::in_sight(|frames| frames.filter_map(ending).last());
+        outermost.map_or(Poll::Ready(()), |outer| self.park(outer, waker))
     }
 
-    fn park(&mut self, outer: Outer, waker: &Waker) {
-        let (Outer { block, due, .. }, clone) = (&outer, waker.clone());
-        let is_same = |(seat, known, _): &(Seat, _, _)| {
-            Arc::ptr_eq(&seat.block, block) && *known == identity(waker)
-        };
-        let first_poll = self.parked.take().filter(is_same).map(|(.., poll)| poll);
+    fn park(&mut self, (block, due, even_if_held): Outer, waker: &Waker) -> Poll<()> {
+        let (clone, before) = (waker.clone(), self.parked.take());
+        let before = before.filter(|it| Arc::ptr_eq(&it.0.block, &block));
+        let first_poll = before.filter(|it| it.1 == identity(waker)).map(|it| it.2);
 
         let mut locked = block.locked.lock();
         let (key, parked) = (locked.guests().new_key(), &mut locked.guests().parked);
         let first_poll = first_poll.unwrap_or(parked.returned_polls);
-        let seat = Seat {
-            block: block.clone(),
-            list: List::Parked,
-            key,
-        };
+        let seat = Seat::new(&block, List::Parked { even_if_held }, key);
         self.parked = Some((seat, identity(&clone), first_poll));
-        match outer.even_if_held {
-            true => parked.even_if_held.insert(key, clone),
-            false => parked.unless_held.insert(key, clone),
-        };
-        block.has_wakers.store(true, Relaxed);
+        parked.wakers.insert((even_if_held, key), clone);
+        block.is_overdue.store(true, Relaxed);
         block.is_awaited.store(true, Relaxed);
-
-        let mut must_yield = false;
-        if first_poll == parked.returned_polls {
-            self.yields = self.yields.saturating_add(1);
-            // The background thread may be unable to wake a task that has a local driver.
-            must_yield = self.yields < MOST_YIELDS || (HAS_THREADS && driver::has_local());
-            if HAS_THREADS
-                && self.yields >= MOST_YIELDS
-                && (self.yields == MOST_YIELDS || parked.backstop.is_none())
-            {
-                let (at, registration) = parked
-                    .backstop
-                    .get_or_insert_with(|| (0, Registration::new()));
-                *at = system::now().as_nanos() + BACKSTOP;
-                if !must_yield {
-                    registration.arm(background::timer(), || *at, block.clone().into());
-                }
-            }
-        }
+        let has_reached_block = first_poll != parked.returned_polls;
         drop(locked);
-        if must_yield || !block.confirm(*due) {
+        if (!has_reached_block && self.yield_or_set_backstop(&block)) || !block.confirm(due) {
             waker.wake_by_ref();
         }
+        Poll::Pending
+    }
+
+    /// Returns true if the caller is to yield.
+    fn yield_or_set_backstop(&mut self, block: &Arc<BlockState>) -> bool {
+        self.yields = self.yields.saturating_add(1);
+        if self.yields < MOST_YIELDS || !HAS_THREADS {
+            return self.yields < MOST_YIELDS;
+        }
+        // The background thread may be unable to wake a task under a local driver, so that one polls.
+        let is_local = driver::has_local();
+        let mut backstop = block.locked.lock().guests().parked.backstop.take();
+        if self.yields == MOST_YIELDS || backstop.is_none() {
+            let (at, registration) = backstop.get_or_insert((0, Registration::new()));
+            *at = system::now().as_nanos() + BACKSTOP;
+            if !is_local {
+                registration.arm(background::timer(), || *at, block.clone().into());
+            }
+        }
+        block.locked.lock().guests().parked.backstop = backstop;
+        is_local
     }
 }

@@ -13,7 +13,7 @@
 //! moves it to 20. The block's swap of 10 for `EXPIRED` fails, and it reads again. Had its swap come
 //! first, the handle's would fail, and the handle would report the expiry.
 //!
-//! All that is rarer than a move is under one lock. A mover takes it only if `has_wakers` is set. So
+//! All that is rarer than a move is under one lock. A mover takes it only if `is_overdue` is set. So
 //! whoever leaves a waker sets that, and then [confirms](BlockState::confirm) the deadline. If the move
 //! came first, that fails and the task wakes itself; if it came second, the mover sees the flag.
 //! A block may take the lock of one inside it while it holds its own, and never the reverse.
@@ -24,11 +24,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 
 use super::budget_tree::{BudgetNode, End};
-use super::gate::Proof;
 use super::guest_list::GuestList;
 use super::stand_aside::StandAside;
 use super::suspension::Suspensions;
 use super::window::Window;
+use crate::driver::gate::Proof;
 use crate::driver::{Registration, Timer, background};
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicU64, Mutex, Relaxed};
 use crate::time::{Elapsed, ElapsedKind, Instant, Limit, NEVER, Origin, RescheduleError, ticks};
@@ -53,7 +53,7 @@ pub(crate) struct BlockState {
     late_timer: OnceLock<Timer>,
     pub(super) registration: Registration,
     pub(super) kind: Kind,
-    /// The budget that a `Run` or a `Bodiless` block is under.
+    /// The budget that a `run` or a bodiless block is under.
     pub(super) parent: Option<Arc<BudgetNode>>,
     /// The last deadline that was set by a limit of zero, and so goes by the clock; or `NEVER`.
     zero_limit_end: std_atomic::AtomicU64,
@@ -62,7 +62,8 @@ pub(crate) struct BlockState {
     pub(super) is_awaited: std_atomic::AtomicBool,
     /// True once the block has ended, and isn't merely ending.
     pub(super) is_closed: std_atomic::AtomicBool,
-    pub(super) has_wakers: AtomicBool,
+    /// Whether anything has been left under the lock for its being due, which a move must undo.
+    pub(super) is_overdue: AtomicBool,
     pub(super) locked: Mutex<Locked>,
 }
 
@@ -88,11 +89,10 @@ impl Start {
 }
 
 pub(crate) enum Kind {
+    /// With a parent it is a `Budget::run`, which is due once that has ended.
     Timeout,
     /// An idle scope, whose deadline is its total.
     Idle(Window),
-    /// A `Budget::run`, which is due once its budget has ended.
-    Run,
     /// A `Budget::child`.
     Bodiless,
     /// An `interruptible`. It has a state only to list the shields and calls inside it.
@@ -143,20 +143,14 @@ impl Due {
     /// For a block that has no state, and for any `run`.
     pub fn of_unshared(start: Start, budget: Option<&Arc<BudgetNode>>) -> Due {
         let Some(budget) = budget else {
-            return Due::new(
-                start.when,
-                Cause::Deadline,
-                Proof::for_limit(start.origin.limit),
-            );
+            let proof = Proof::for_limit(start.origin.limit);
+            return Due::new(start.when, Cause::Deadline, proof);
         };
-        let (when, proof) = match budget.end() {
+        let (when, proof) = match budget.end().map(|end| (end.unproven, end.error.kind())) {
             None => (NEVER, Proof::None),
-            Some(&End {
-                unproven: Some(when),
-                ..
-            }) => (when, Proof::LookAtIo),
-            Some(end) if end.error.kind() == ElapsedKind::Cancelled => (AT_ONCE, Proof::None),
-            Some(_) => (AT_ONCE, Proof::Clock),
+            Some((Some(when), _)) => (when, Proof::LookAtIo),
+            Some((None, ElapsedKind::Cancelled)) => (AT_ONCE, Proof::None),
+            Some((None, _)) => (AT_ONCE, Proof::Clock),
         };
         Due::new(when, Cause::Budget, proof)
     }
@@ -186,23 +180,9 @@ impl BlockState {
             was_moved_later: false.into(),
             is_awaited: false.into(),
             is_closed: false.into(),
-            has_wakers: AtomicBool::new(false),
+            is_overdue: AtomicBool::new(false),
             locked: Mutex::new(Locked::default()),
         })
-    }
-
-    /// For a timeout, or a `run` under `budget`, that has done without a state so far.
-    pub(super) fn for_block(
-        timer: Option<Timer>,
-        start: Start,
-        budget: Option<Arc<BudgetNode>>,
-    ) -> Arc<Self> {
-        let kind = if budget.is_some() {
-            Kind::Run
-        } else {
-            Kind::Timeout
-        };
-        BlockState::new(timer, start, kind, budget)
     }
 
     pub(super) fn set_timer(&self, timer: impl FnOnce() -> Timer) {
@@ -246,6 +226,15 @@ impl BlockState {
     /// [`when`](Self::when) on the clock of `timer`, where `None` is the system clock.
     pub(super) fn deadline_on(&self, timer: Option<&Timer>) -> u64 {
         Timer::translate(ticks(self.when()), Some(self.timer()), timer)
+    }
+
+    #[inline]
+    pub(super) fn is_run(&self) -> bool {
+        self.parent.is_some() && matches!(self.kind, Kind::Timeout)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
     }
 
     /// It is `Some` as soon as the block is ending.
@@ -294,7 +283,7 @@ impl BlockState {
         if may_be_earlier {
             self.hasten();
         }
-        if self.has_wakers.load(Relaxed) && self.how_ended().is_none() {
+        if self.is_overdue.load(Relaxed) && self.how_ended().is_none() {
             self.wake_all_waiting();
         }
     }
@@ -314,19 +303,14 @@ impl BlockState {
         let when = self.when.load(Acquire);
         if when >= EXPIRED {
             return Due::new(AT_ONCE, Cause::Ending, Proof::None);
-        } else if let Kind::Run = self.kind {
+        } else if self.is_run() {
             return Due::of_unshared(self.start, self.parent.as_ref());
         }
-        let is_zero = when == self.zero_limit_end.load(Relaxed);
-        let mut next = Due::new(
-            when,
-            Cause::Deadline,
-            if is_zero {
-                Proof::Clock
-            } else {
-                Proof::LookAtIo
-            },
-        );
+        let proof = match when == self.zero_limit_end.load(Relaxed) {
+            true => Proof::Clock,
+            false => Proof::LookAtIo,
+        };
+        let mut next = Due::new(when, Cause::Deadline, proof);
         if let Some((window, end)) = self.window().map(|it| (it, it.end_if_running())) {
             if end < next.when {
                 next = Due::new(end, Cause::Window, Proof::for_limit(window.limit()));

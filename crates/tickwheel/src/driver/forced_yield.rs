@@ -11,7 +11,7 @@ use std::task::{Poll, Waker};
 
 use super::background;
 use super::timer::Timer;
-use crate::sync::per_thread;
+use crate::sync::{per_thread, thread_number};
 
 const LONGEST_RUN: u32 = 128;
 
@@ -44,9 +44,11 @@ pub(crate) fn cut_run_short() {
     RUN.with(|run| run.length.set(LONGEST_RUN));
 }
 
-/// It changes whenever this thread starts a new run.
-pub(crate) fn run_number() -> u32 {
-    RUN.with(|run| run.number.get())
+/// Tells a run from all others, of this thread or another.
+pub(crate) type RunId = (usize, u32);
+
+pub(crate) fn run_id() -> RunId {
+    (thread_number(), RUN.with(|run| run.number.get()))
 }
 
 /// It changes whenever a deadline is refused on this thread.

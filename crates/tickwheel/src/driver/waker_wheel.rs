@@ -1,12 +1,13 @@
 //! A wheel of wakers behind a lock, and how those that are due are woken.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 use tickwheel_core::{Key, Wheel};
 
 use super::stats::Tally;
-use crate::sync::{AtomicU64, Mutex, Relaxed};
+use crate::sync::{AtomicU64, Mutex, Relaxed, per_thread};
 use crate::time::NEVER;
 
 /// The most entries that are touched in one hold of the lock.
@@ -99,4 +100,17 @@ pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
     for waker in wakers {
         let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
     }
+}
+
+/// For a waker that arms itself again. An alarm that keeps failing wakes it at each try, from inside
+/// that try, so the tries stop before the stack overflows.
+pub(crate) fn unless_runaway(arm_again: impl FnOnce()) {
+    const DEEPEST: u8 = 8;
+    per_thread!(static DEPTH: Cell<u8> = Cell::new(0));
+
+    let depth = DEPTH.with(|depth| depth.replace(depth.get() + 1));
+    if depth < DEEPEST {
+        let _ = catch_unwind(AssertUnwindSafe(arm_again));
+    }
+    DEPTH.with(|current| current.set(depth));
 }

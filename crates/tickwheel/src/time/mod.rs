@@ -13,3 +13,6 @@ pub(crate) use instant::NEVER;
 pub use into_deadline::IntoDeadline;
 pub(crate) use into_deadline::ticks;
 pub(crate) use limit::Limit;
+
+/// In ticks.
+pub(crate) const MILLISECOND: u64 = 1_000_000;

@@ -11,8 +11,8 @@ use self::side::{Side, Terms};
 use super::Idle;
 use super::limits::Total;
 use super::rate::MinRate;
-use crate::block::gate::BodyPoll;
 use crate::driver::Timer;
+use crate::driver::gate::BodyPoll;
 use crate::time::{Elapsed, ElapsedKind, Instant, IntoDeadline, Limit, NEVER, Origin};
 
 /// Which half of a connection an operation belongs to. A source with one half is `Read`.

@@ -2,7 +2,7 @@
 
 use std::task::{Poll, Waker, ready};
 
-use crate::block::gate::{BodyPoll, Gate, Proof, Question};
+use crate::driver::gate::{BodyPoll, Gate, Proof, Question};
 use crate::driver::{Registration, Timer, has_no_data, identity};
 use crate::time::{ElapsedKind, Instant, Limit, NEVER};
 

@@ -1,13 +1,13 @@
-//! The [second looks](super::gate) that this thread has finished. Without this record, timeouts that
+//! The [second looks](super) that this thread has finished. Without this record, timeouts that
 //! expired long ago and are awaited one after another would each wait for a look of their own.
 
 use std::cell::Cell;
 use std::task::Waker;
 
-use super::MILLISECOND;
-use super::gate::LONGEST_LOOK;
+use super::LONGEST_LOOK;
 use crate::driver::Timer;
 use crate::sync::per_thread;
+use crate::time::MILLISECOND;
 
 #[derive(Clone, Copy)]
 struct Look {

@@ -1,14 +1,13 @@
 //! How much of a thread's time may go to bodies that are past their deadline.
 //!
-//! The [gate](super::gate) polls such a body again, in case its reply came in time. Under overload each
+//! The [gate](super) polls such a body again, in case its reply came in time. Under overload each
 //! of those polls lets a doomed request take another step, and the timeout would shed no load. So polls
 //! that leave an overdue body pending may take a tenth of the thread's time, and 20 ms in a burst.
 
 use std::cell::Cell;
 
-use super::MILLISECOND;
 use crate::sync::per_thread;
-use crate::time::system;
+use crate::time::{MILLISECOND, system};
 
 const BURST: u64 = 20 * MILLISECOND;
 const SHARE: u64 = 10;

@@ -17,15 +17,17 @@
 //! and for a single poll by `now_or_never`. While the thread's [allowance] is used up there is no second
 //! look, and no yield on a mere suspicion. A sleep only waits for the turn.
 
+mod allowance;
+mod past_looks;
+
 use std::task::{Poll, Waker};
 
-use super::{MILLISECOND, allowance, enclosing, past_looks};
 use crate::driver::forced_yield::{self, ForcedYield};
-use crate::driver::{self, Registration, Timer, has_no_data};
-use crate::time::{Limit, system};
+use crate::driver::{self, Registration, Timer, background, has_no_data};
+use crate::time::{Limit, MILLISECOND, system};
 
 /// The longest second look, in milliseconds, and how long a loop of polls waits for a turn.
-pub(super) const LONGEST_LOOK: u8 = 50;
+const LONGEST_LOOK: u8 = 50;
 
 /// The yields that stand in for a check of the coop budget, when there is no adapter to ask. One is
 /// not enough, as `FuturesUnordered` answers a yield by polling again with the same budget.
@@ -37,7 +39,7 @@ const MOST_YIELDS: u8 = 128;
 /// One future's progress through the rule. It is seven bytes, to keep a `Timeout` small.
 pub(crate) struct Gate {
     stage: Stage,
-    forced_yield: ForcedYield,
+    pub forced_yield: ForcedYield,
 }
 
 #[derive(Clone, Copy)]
@@ -117,6 +119,8 @@ pub(crate) struct BodyPoll {
 enum NotYet {
     WakeAt(u64),
     Yield,
+    /// It passes on its body's forced yield.
+    ForcedYield,
 }
 
 impl Gate {
@@ -202,6 +206,9 @@ impl Gate {
         match self.decide(question) {
             Ok(()) => return Poll::Ready(()),
             Err(NotYet::Yield) => question.waker.wake_by_ref(),
+            Err(NotYet::ForcedYield) => {
+                background::wake_after_yield(Some(question.timer), question.waker)
+            }
             Err(NotYet::WakeAt(tick)) => {
                 self.forced_yield.note_wait();
                 arm(tick);
@@ -335,22 +342,17 @@ impl Gate {
         let was_refused = body
             .refusals
             .is_some_and(|before| before != forced_yield::refusals());
-        if yields < owed {
+        let not_yet = if yields < owed {
             yields += 1;
+            NotYet::Yield
         } else if was_refused && excused < ForcedYield::POLLS {
             excused += 1;
+            NotYet::ForcedYield
         } else {
             return Ok(());
-        }
+        };
         self.stage = Stage::Yielding { yields, excused };
-        Err(NotYet::Yield)
-    }
-
-    /// The last step before a deadline is reported: a task that only reports deadlines must yield.
-    pub fn poll_report(&mut self, timer: Option<&Timer>, waker: &Waker) -> Poll<()> {
-        // `now_or_never` must be able to drain a queue, but a real executor must let its block expire.
-        let may_refuse = || !has_no_data(waker) || enclosing::is_any_due();
-        self.forced_yield.poll(timer, waker, may_refuse)
+        Err(not_yet)
     }
 }
 
