@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::budget_tree::BudgetNode;
 use super::stack::{self, Frame, Role};
 use super::state::{BlockState, Kind, Start};
-use crate::driver::gate::{BodyPoll, Gate};
+use crate::driver::gate::{BodyPoll, Gate, allowance};
 use crate::driver::{self, Registration, Timer, kept};
 use crate::sync::Relaxed;
 use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError};
@@ -111,12 +111,14 @@ impl Block {
 
     #[inline(always)]
     pub(super) fn before_poll(&mut self) -> BodyPoll {
-        self.gate
-            .before_poll(|| match (self.state.get_mut(), &self.timer) {
-                (Some(state), _) => state.has_turned_past(),
-                (None, Some(timer)) => self.start.when <= timer.engine().turned(),
-                (None, None) => false,
-            })
+        let is_known_past = || match (self.state.get_mut(), &self.timer) {
+            _ if self.gate.is_new() => self.start.when <= allowance::last_reading(),
+            (Some(state), _) => state.has_turned_past(),
+            (None, timer) => timer
+                .as_ref()
+                .is_some_and(|it| self.start.when <= it.engine().turned()),
+        };
+        self.gate.before_poll(is_known_past)
     }
 
     /// Runs `f` inside this block, which is under `budget` if it is a `run`.

@@ -1,7 +1,6 @@
 //! Wakers that do more than schedule a task.
 
 use std::future::pending;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
@@ -46,9 +45,9 @@ async fn wakers_whose_destructors_panic(t: &Run) {
     });
     fired.reschedule(t.at(FAULT));
     let successor = conformance::Task::default();
-    assert!(catch_unwind(AssertUnwindSafe(|| successor.poll(&mut replaced))).is_err());
+    assert!(successor.poll(&mut replaced).is_pending());
     replaced.reschedule(t.at(FAULT));
-    assert!(catch_unwind(AssertUnwindSafe(|| drop(cancelled))).is_err());
+    drop(cancelled);
 
     bystanders.assert_unharmed().await;
     assert_eq!(successor.wakes(), 1);
@@ -65,6 +64,8 @@ async fn a_waker_that_drops_timers(t: &Run) {
         .map(|_| armed(t.timer(), t.at(FAULT), &drops))
         .collect();
     sleeps.push(armed(t.timer(), t.at(FAULT + 150), &later.waker()));
+    // The last one that is dropped early may stay armed, for the thread's next sleep to take over.
+    sleeps.push(armed(t.timer(), t.at(FAULT + 150), &waker(|| ())));
     *doomed.lock().unwrap() = sleeps;
 
     bystanders.assert_unharmed().await;

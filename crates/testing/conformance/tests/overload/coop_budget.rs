@@ -150,11 +150,12 @@ fn a_nested_block_on_with_no_budget_ends() {
 }
 
 #[test]
-fn shields_in_a_loop_end_beside_a_greedy_sibling() {
+fn a_loop_of_shields_with_a_checkpoint_ends_beside_a_greedy_sibling() {
     as_task(&one_thread(), async {
         let commits = async {
             tickwheel::shield(conformance::yield_once()).await;
-            tickwheel::shield(async { panic!("a second one started") }).await
+            tickwheel::checkpoint().await;
+            panic!("a second round started")
         };
         let block = tickwheel::timeout(Duration::ZERO, commits);
         select(Box::pin(greedy()), Box::pin(block)).await;

@@ -1,4 +1,5 @@
-//! A timeout that ends in time leaves its registration to its thread's next, which must lose nothing.
+//! A timeout or sleep that is dropped in time leaves its registration to its thread's next, which must
+//! lose nothing.
 
 use std::future::pending;
 use std::sync::mpsc;
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use conformance::{Task, in_own_process, yield_once};
 use tickwheel::driver::{Alarm, Driver, SystemClock};
-use tickwheel::{Instant, ManualClock, Timer, timeout};
+use tickwheel::{Instant, ManualClock, Timer, sleep, timeout};
 
 use crate::{HOUR, PATIENCE, as_task, ms, one_thread, workers};
 
@@ -29,7 +30,24 @@ fn end_in_time(task: &Task, limit: Duration) {
 /// Polls only when `task` has been woken, and calls `pass_time` in between.
 #[track_caller]
 fn assert_expires(task: &Task, limit: Duration, pass_time: impl Fn()) {
-    let (start, mut block) = (std::time::Instant::now(), timeout(limit, pending::<()>()));
+    let start = std::time::Instant::now();
+    assert_ends(
+        task,
+        start,
+        timeout(limit, pending::<()>()),
+        limit,
+        pass_time,
+    );
+}
+
+#[track_caller]
+fn assert_ends(
+    task: &Task,
+    start: std::time::Instant,
+    mut block: impl Future + Unpin,
+    limit: Duration,
+    pass_time: impl Fn(),
+) {
     loop {
         let wakes = task.wakes();
         if task.poll(&mut block).is_ready() {
@@ -54,6 +72,10 @@ fn assert_the_next_timeout_expires_whatever_was_kept() {
             end_in_time(last, kept);
             thread::sleep(ms(pause));
             assert_expires(&task, ms(20), nap);
+
+            _ = last.poll(&mut sleep(kept));
+            thread::sleep(ms(pause));
+            assert_ends(&task, std::time::Instant::now(), sleep(ms(20)), ms(20), nap);
         }
     }
     assert_eq!((task.wakers_held(), other.wakers_held()), (0, 0));
@@ -114,7 +136,7 @@ fn a_thread_keeps_one_waker_until_it_exits_or_its_runtime_ends() {
 }
 
 /// Tells of the times that it is set to, and never rings.
-pub struct Silent(pub mpsc::Sender<Instant>);
+struct Silent(mpsc::Sender<Instant>);
 
 impl Alarm for Silent {
     fn poll_until(&mut self, when: Instant, _: &mut Context<'_>) -> Poll<()> {
@@ -133,6 +155,40 @@ fn a_loop_of_timeouts_stays_armed_at_the_first_deadline() {
         .enter(|| (1..=100).for_each(|hours| end_in_time(&task, hours * HOUR)));
     let first = settings.try_recv().unwrap();
     assert_eq!((driver.turn(), task.wakers_held()), (Some(first), 1));
+}
+
+#[test]
+fn sleeps_and_timeouts_take_over_from_each_other() {
+    let (sender, settings) = mpsc::channel();
+    let driver = Driver::with_alarm(SystemClock, Silent(sender)).keep_last_timeouts();
+    let task = Task::default();
+    for hours in 1..=100 {
+        task.wait_on(&mut driver.timer().sleep(hours * HOUR));
+        driver.timer().enter(|| end_in_time(&task, hours * HOUR));
+    }
+    let first = settings.try_recv().unwrap();
+    assert_eq!((driver.turn(), task.wakers_held()), (Some(first), 1));
+}
+
+#[test]
+fn a_sleep_until_an_instant_is_armed_afresh_so_that_equal_deadlines_keep_their_order() {
+    let (sender, _settings) = mpsc::channel();
+    let driver = Driver::with_alarm(SystemClock, Silent(sender)).keep_last_timeouts();
+    let (timer, task) = (driver.timer(), Task::default());
+    task.wait_on(&mut timer.sleep(HOUR));
+    let mut nap = timer.sleep_until(timer.now() + 1_000 * HOUR);
+    task.wait_on(&mut nap);
+    assert!(driver.turn().unwrap() > timer.now() + 2 * HOUR);
+}
+
+#[test]
+fn a_sleep_that_is_made_under_a_given_timer_keeps_it() {
+    let clock = ManualClock::new();
+    let (mut nap, task) = (clock.timer().enter(|| sleep(HOUR)), Task::default());
+    task.wait_on(&mut sleep(ms(60_000)));
+    task.wait_on(&mut nap);
+    clock.advance(HOUR);
+    assert!(task.poll(&mut nap).is_ready());
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod neighbours;
 mod nested_blocks;
 mod nested_runtimes;
 mod order;
+mod shedding;
 mod short_waits;
 mod stalls;
 

@@ -11,7 +11,6 @@ use futures::future::join;
 use tickwheel::driver::{self, Clock, Driver, SystemClock};
 use tickwheel::{Instant, Timer};
 
-use crate::last_timeout::Silent;
 use crate::{PATIENCE, ms};
 
 /// Real time, counted from when it was made.
@@ -44,13 +43,12 @@ fn the_outer_block_reports_after_a_stall_beside_a_local_driver() {
     assert!(outcome.is_err());
 }
 
-// Each translation of the outer deadline to the inner block's clock gives a slightly different tick.
 #[test]
 fn an_outer_block_on_another_clock_reports() {
     for _ in 0..20 {
-        let (sender, _settings) = mpsc::channel();
-        let driver = Driver::with_alarm(Stopwatch::start(), Silent(sender));
-        let outer = driver.timer().timeout(ms(2), async {
+        // The background thread turns a driver that has been dropped.
+        let timer = Driver::new(Stopwatch::start(), Waker::noop().clone()).timer();
+        let outer = timer.timeout(ms(2), async {
             thread::sleep(ms(5));
             _ = Timer::background().timeout(ms(0), pending::<()>()).await;
         });

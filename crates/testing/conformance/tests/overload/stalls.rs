@@ -156,18 +156,31 @@ fn an_overdue_block_sleeps_until_the_background_thread_turns() {
 }
 
 #[test]
-fn a_deadline_in_the_past_ends_a_block_on_a_runtime_that_can_not_turn() {
+fn a_block_whose_deadline_has_just_passed_waits_for_the_turn_without_polling_itself() {
     for runtime in single_threads() {
-        let moved = async |deadline: tickwheel::Deadline| {
-            yield_once().await;
+        for _ in 0..20 {
+            let expiry = async { count_polls(timeout_at(now(), pending::<()>())).await };
+            let (outcome, polls) = as_task(&runtime, expiry);
+            assert!(outcome.is_err() && polls <= 6, "{polls} polls");
+        }
+    }
+}
+
+#[test]
+fn a_body_that_keeps_moving_its_deadline_to_now_expires() {
+    let restless = async |deadline: tickwheel::Deadline| {
+        for _ in 0..10_000 {
             deadline.reschedule(now()).unwrap();
-            pending::<()>().await
-        };
-        let outcomes = as_task(&runtime, async move {
-            let both = join(scope(HOUR, moved), timeout_at(now(), pending::<()>()));
-            smol::future::block_on(both)
-        });
-        assert!(outcomes.0.is_err() && outcomes.1.is_err());
+            let end = std::time::Instant::now() + ms(1) / 2;
+            while std::time::Instant::now() < end {
+                tokio::task::yield_now().await;
+            }
+        }
+    };
+    for runtime in single_threads() {
+        assert!(as_task(&runtime, async move { scope(HOUR, restless).await }).is_err());
+        let with_no_adapter = tickwheel::Timer::background().scope(HOUR, restless);
+        assert!(as_task(&runtime, with_no_adapter).is_err());
     }
 }
 

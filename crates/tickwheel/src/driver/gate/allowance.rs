@@ -31,7 +31,7 @@ per_thread!(static ACCOUNT: Cell<Account> = Cell::new(Account { debt: 0, updated
 /// Charges the poll that `began` then, if it was timed, and returns whether the allowance is used up.
 pub(super) fn charge(began: Option<u64>) -> bool {
     let mut account = ACCOUNT.with(Cell::get);
-    if began.is_none() && account.debt <= BURST {
+    if !system::HAS_CLOCK {
         return false;
     }
     let now = system::now().as_nanos();
@@ -50,7 +50,10 @@ pub(super) fn charge(began: Option<u64>) -> bool {
     account.debt > BURST
 }
 
-/// This thread's latest reading of the system clock for a charge. Under overload it is recent.
-pub(super) fn last_reading() -> u64 {
-    ACCOUNT.with(|account| account.get().updated_at)
+/// This thread's latest reading of the system clock for a charge. Under overload it is recent, and so
+/// shows that a new block is overdue without another reading.
+#[inline]
+pub(crate) fn last_reading() -> u64 {
+    // It has no destructor, so this can't fail; but `with` isn't inlined.
+    ACCOUNT.try_with(|it| it.get().updated_at).unwrap_or(0)
 }

@@ -17,14 +17,14 @@
 //! and for a single poll by `now_or_never`. While the thread's [allowance] is used up there is no second
 //! look, and no yield on a mere suspicion. A sleep only waits for the turn.
 
-mod allowance;
+pub(crate) mod allowance;
 mod past_looks;
 
 use std::task::{Poll, Waker};
 
 use crate::driver::forced_yield::{self, ForcedYield};
 use crate::driver::{self, Registration, Timer, background, has_no_data};
-use crate::time::{Limit, MILLISECOND, system};
+use crate::time::{Limit, MILLISECOND, NEVER, system};
 
 /// The longest second look, in milliseconds, and how long a loop of polls waits for a turn.
 const LONGEST_LOOK: u8 = 50;
@@ -166,18 +166,20 @@ impl Gate {
         self.stage = Stage::Open;
     }
 
-    /// Call it just before the body's poll. It is nearly free, unless a turn has passed the deadline.
+    /// Call it just before the body's poll. It is nearly free, unless `is_known_past` says that the
+    /// deadline has passed. That must read no clock.
     #[inline]
-    pub fn before_poll(&self, has_turned_past: impl FnOnce() -> bool) -> BodyPoll {
+    pub fn before_poll(&self, is_known_past: impl FnOnce() -> bool) -> BodyPoll {
         #[cold]
         fn check(is_timed: bool) -> (Option<bool>, Option<u64>) {
             let began = (is_timed && system::HAS_CLOCK).then(|| system::now().as_nanos());
             (Some(driver::has_coop_budget()), began)
         }
-        let (had_coop_budget, began) = match self.stage {
-            Stage::New { .. } => (None, None),
-            Stage::Waiting { .. } if !has_turned_past() => (None, None),
-            stage => check(!matches!(stage, Stage::WaitingByClock | Stage::Open)),
+        let may_be_in_time = matches!(self.stage, Stage::New { .. } | Stage::Waiting { .. });
+        let (had_coop_budget, began) = if may_be_in_time && !is_known_past() {
+            (None, None)
+        } else {
+            check(!matches!(self.stage, Stage::WaitingByClock | Stage::Open))
         };
         BodyPoll {
             refusals: Some(forced_yield::refusals()),
@@ -368,6 +370,9 @@ impl Stamp {
     /// The tick that is `millis` after it.
     fn plus(self, millis: u8, now: u64) -> u64 {
         let age = ((now / 1_000) as u32).wrapping_sub(u32::from_ne_bytes(self.0));
-        (now / 1_000).saturating_sub(age.into()) * 1_000 + u64::from(millis) * MILLISECOND
+        let tick = (now / 1_000).saturating_sub(age.into()) * 1_000;
+        // A wait that would end after the clock does is cut short.
+        tick.saturating_add(u64::from(millis) * MILLISECOND)
+            .min(NEVER - 1)
     }
 }

@@ -37,8 +37,8 @@ pub(super) struct Wait {
     is_restart_unseen: bool,
     /// If it drains a buffer: the tick at which its last poll asked for the next. Otherwise `NEVER`.
     next_poll: u64,
-    /// Whether it has had a new window for being left unpolled.
-    is_renewed: bool,
+    /// Whether it may still have a new window for being left unpolled.
+    may_be_renewed: bool,
 }
 
 /// An operation that moves no data of its own. Callers poll several in a row at each wake, so one that is
@@ -160,21 +160,28 @@ impl Side {
             body: terms.operation,
             has_unpolled_part: terms.is_other_side_waiting,
         };
-        ready!(self.gate.poll(&question, |tick| {
+        let mut armed_for = None;
+        let passed = self.gate.poll(&question, |tick| {
             self.registration.wait(timer, || tick, waker);
             self.is_waker_comparable = self.registration.waker() == identity(waker);
-            if let Some(wait) = self.wait.as_mut().filter(|_| terms.drains_buffer) {
-                wait.next_poll = tick;
+            armed_for = Some(tick);
+        });
+        if let Some(wait) = self.wait.as_mut().filter(|_| terms.drains_buffer) {
+            match armed_for {
+                Some(tick) => wait.next_poll = tick,
+                // It is being polled past its window, so it hasn't been left.
+                None => wait.may_be_renewed = false,
             }
-        }));
+        }
+        ready!(passed);
         self.gate.poll_report(Some(timer), waker)
     }
 
     /// Call it just before the operation's poll.
     #[inline]
     pub fn before_poll(&self, timer: &Timer) -> BodyPoll {
-        self.gate
-            .before_poll(|| self.registration.armed_at() <= timer.engine().turned())
+        let has_fired = || self.registration.armed_at() <= timer.engine().turned();
+        self.gate.before_poll(|| self.wait.is_some() && has_fired())
     }
 
     /// The peer's lag with the wait so far added, in nanoseconds. With no wait it reads no clock.
@@ -241,14 +248,14 @@ impl Wait {
             pending_steps: [false; 3],
             is_restart_unseen: false,
             next_poll: NEVER,
-            is_renewed: false,
+            may_be_renewed: true,
         }
     }
 
     /// Starts the window again, and returns true, if it ran out and no poll came then. The buffer stood
     /// still meanwhile, whatever the peer did. That is allowed once, so that a dead peer is still found.
     fn renew_if_left_unpolled(&mut self, window: Limit, timer: &Timer) -> bool {
-        if self.is_renewed || self.next_poll == NEVER {
+        if !self.may_be_renewed || self.next_poll == NEVER {
             return false;
         }
         let usual = if timer.engine().is_exact() {
@@ -257,11 +264,11 @@ impl Wait {
             USUAL_LATENESS
         };
         let due = self.next_poll.max(self.end(window, timer));
-        self.is_renewed = timer.engine().has_come(due.saturating_add(usual));
-        if self.is_renewed {
-            self.since = None;
+        let was_left = timer.engine().has_come(due.saturating_add(usual));
+        if was_left {
+            (self.since, self.may_be_renewed) = (None, false);
         }
-        self.is_renewed
+        was_left
     }
 
     /// The tick at which its window runs out. The first call with a window starts it.
