@@ -31,6 +31,9 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// - The time is read at `call`, after `poll_ready`. What passes between then and the send is not
 ///   taken off, so put this layer inside any that queues or retries.
 /// - It sets no deadline of its own: the enclosing block ends the wait.
+/// - In gRPC the header limits the whole call, so a server ends a **stream** at that time, long after
+///   the block that opened it has returned. To limit only the opening, hide the block from this layer:
+///   `timeout(limit, detach(client.subscribe(request)))`, with [`detach`](tickwheel::detach).
 ///
 /// Errors are boxed, as in tower's own layers, and downcast to what the inner service gave.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod client;
+mod grpc_streams;
 mod header;
 mod rollback;
 mod server;

@@ -33,7 +33,7 @@ const WORK_IN_A: Duration = Duration::from_millis(100);
 const MARGIN: Duration = Duration::from_secs(30);
 const CAP: Duration = Duration::from_secs(600);
 
-struct EmptyCodec;
+pub struct EmptyCodec;
 
 impl Codec for EmptyCodec {
     type Encode = ();
@@ -86,7 +86,7 @@ where
     uri.parse().unwrap()
 }
 
-fn channel(uri: Uri) -> Grpc<ClientService<Channel>> {
+pub fn channel(uri: Uri) -> Grpc<ClientService<Channel>> {
     Grpc::new(ClientLayer::new().layer(Channel::builder(uri).connect_lazy()))
 }
 
