@@ -7,6 +7,9 @@ struct Readme;
 #[doc = include_str!("../../../../docs/benchmarks.md")]
 struct Benchmarks;
 
+#[doc = include_str!("../../../../docs/bridges.md")]
+struct Bridges;
+
 #[doc = include_str!("../../../../docs/budgets.md")]
 struct Budgets;
 
@@ -24,6 +27,9 @@ struct Migrating;
 
 #[doc = include_str!("../../../../docs/portable.md")]
 struct Portable;
+
+#[doc = include_str!("../../../../docs/recipes.md")]
+struct Recipes;
 
 #[doc = include_str!("../../../../docs/wall-clock.md")]
 struct WallClock;
