@@ -31,6 +31,11 @@ impl<A: Alarm, const N: usize> traits::Timer for &'static Timer<A, N> {
         PortableTimeout { block }
     }
 
+    fn timeout_at<F: Future>(&self, when: Duration, future: F) -> PortableTimeout<F> {
+        let block = Timer::timeout_at(self, self.ticks(when), future);
+        PortableTimeout { block }
+    }
+
     fn scope<F: Future>(
         &self,
         limit: Duration,

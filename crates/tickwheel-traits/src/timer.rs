@@ -61,6 +61,25 @@ pub trait Timer: Clone {
     #[must_use = "a block does nothing unless it is awaited"]
     fn timeout<F: Future>(&self, limit: Duration, future: F) -> Self::Timeout<F>;
 
+    /// Runs `future` until [`now`](Self::now) reaches `when`, at the latest. Use it to give several
+    /// steps one deadline.
+    ///
+    /// ```
+    /// # use core::time::Duration;
+    /// # use tickwheel_traits::{Elapsed, Timer};
+    /// /// Gives two steps one second between them.
+    /// async fn both(timer: impl Timer, first: impl Future, second: impl Future) -> Result<(), Elapsed> {
+    ///     let end = timer.now() + Duration::from_secs(1);
+    ///     timer.timeout_at(end, first).await?;
+    ///     timer.timeout_at(end, second).await?;
+    ///     Ok(())
+    /// }
+    /// ```
+    #[must_use = "a block does nothing unless it is awaited"]
+    fn timeout_at<F: Future>(&self, when: Duration, future: F) -> Self::Timeout<F> {
+        self.timeout(when.saturating_sub(self.now()), future)
+    }
+
     /// Calls `body` at once with a deadline that starts `limit` from now, and runs the future that
     /// it returns under that deadline, wherever it is moved.
     ///

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use tickwheel_traits as traits;
 
-use crate::{Deadline, Sleep, Timeout, Timer};
+use crate::{Deadline, Instant, Sleep, Timeout, Timer};
 
 /// Pass a `Timer` to a library that works on any timer. Its time is that since the origin of
-/// [`Instant`](crate::Instant), and a scope is never `Full`.
+/// [`Instant`], and a scope is never `Full`.
 impl traits::Timer for Timer {
     type Sleep = Sleep;
     type Deadline = Deadline;
@@ -27,16 +27,20 @@ impl traits::Timer for Timer {
 
     #[inline]
     fn sleep_until(&self, when: Duration) -> Sleep {
-        // One reading of the clock, where the provided method takes two and adds the gap between.
-        let now = Timer::now(self);
-        let left = when.saturating_sub(Duration::from_nanos(now.as_nanos()));
-        Timer::sleep_until(self, now + left)
+        Timer::sleep_until(self, instant_at(self, when))
     }
 
     #[inline]
     #[track_caller]
     fn timeout<F: Future>(&self, limit: Duration, future: F) -> PortableTimeout<F> {
         let block = Timer::timeout(self, limit, future);
+        PortableTimeout { block }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn timeout_at<F: Future>(&self, when: Duration, future: F) -> PortableTimeout<F> {
+        let block = Timer::timeout_at(self, instant_at(self, when), future);
         PortableTimeout { block }
     }
 
@@ -49,6 +53,16 @@ impl traits::Timer for Timer {
         let block = Timer::scope(self, limit, body);
         Ok(PortableTimeout { block })
     }
+}
+
+/// The instant of a time on the traits' clock, or the present if that has passed.
+///
+/// It reads the clock once. The traits' provided methods read it twice, and so end later by the
+/// time between the readings.
+#[inline]
+fn instant_at(timer: &Timer, when: Duration) -> Instant {
+    let now = timer.now();
+    now + when.saturating_sub(Duration::from_nanos(now.as_nanos()))
 }
 
 impl traits::Sleep for Sleep {

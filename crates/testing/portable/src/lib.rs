@@ -7,8 +7,10 @@
 
 mod checks;
 mod download;
+mod retry;
 mod sender;
 
 pub use checks::check_all;
 pub use download::{DownloadError, download};
+pub use retry::retry;
 pub use sender::{Link, Sender};

@@ -38,18 +38,20 @@ impl<T: Timer> Sender<T> {
         packet: &[u8],
         limit: Duration,
     ) -> Result<Duration, Elapsed> {
-        let attempts = async {
-            let mut wait = self.first_wait;
-            loop {
-                let sent = self.timer.now();
-                link.transmit(packet);
-                self.retransmission.reschedule_in(wait);
-                match select(pin!(link.acknowledged()), &mut self.retransmission).await {
-                    Either::Left(_) => return self.timer.now() - sent,
-                    Either::Right(_) => wait = wait.saturating_mul(2),
-                }
+        let end = self.timer.now().saturating_add(limit);
+        let mut wait = self.first_wait;
+        loop {
+            let sent = self.timer.now();
+            link.transmit(packet);
+            self.retransmission.reschedule_in(wait);
+            let acknowledged = pin!(link.acknowledged());
+            let first = select(acknowledged, &mut self.retransmission);
+            match self.timer.timeout_at(end, first).await? {
+                Either::Left(_) => return Ok(self.timer.now() - sent),
+                // A ready body wins, so the sleep can end here even though the limit has passed.
+                Either::Right(_) if self.timer.now() >= end => return Err(Elapsed),
+                Either::Right(_) => wait = wait.saturating_mul(2),
             }
-        };
-        self.timer.timeout(limit, attempts).await
+        }
     }
 }

@@ -17,7 +17,7 @@ fn the_portable_library_runs_in_three_slots() {
 
 #[test]
 fn a_scope_with_no_slot_is_full_and_not_expired() {
-    let board = Board::<1>::new();
+    let board = Board::<2>::new();
     let _holder = board.watched(10, forever());
     let refused = traits::Timer::scope(&board.timer, ms(5), |_| forever());
     assert_eq!(refused.err(), Some(Full));
@@ -56,7 +56,15 @@ fn a_sleep_until_a_time_ends_on_the_first_tick_that_is_not_before_it() {
 }
 
 #[test]
-fn a_timer_that_has_no_sleep_until_of_its_own_gets_one() {
+fn a_timeout_at_a_time_expires_on_the_first_tick_that_is_not_before_it() {
+    let timer: &Timer<_, 1> = leak(Timer::new(ManualAlarm::<32_768>::new()));
+    let block = traits::Timer::timeout_at(&timer, ms(1_001), forever());
+    assert!(timer.block_on(block).is_err());
+    assert_eq!(timer.now(), 32_801);
+}
+
+#[test]
+fn a_timer_that_has_only_the_required_methods_gets_the_others() {
     #[derive(Clone)]
     struct Minimal<T>(T);
 

@@ -87,6 +87,20 @@ impl<T: Timer> Checks<T> {
         assert!(poll.is_pending());
     }
 
+    pub async fn a_timeout_at_a_time_expires_then(&self) {
+        let start = self.timer.now();
+        for when in [start + ms(10), start] {
+            let outcome = self.timer.timeout_at(when, pending::<()>()).await;
+            assert_eq!(outcome, Err(Elapsed));
+            self.assert_took(start, 10);
+        }
+        assert_eq!(self.timer.timeout_at(start, async { 7 }).await, Ok(7));
+        let endless = self
+            .timer
+            .timeout_at(Duration::MAX, self.timer.sleep(ms(1)));
+        assert_eq!(endless.await, Ok(()));
+    }
+
     async fn sleeps_that_are_due(&self, count: u32) {
         for _ in 0..count {
             self.timer.sleep(Duration::ZERO).await;
