@@ -18,6 +18,7 @@ pub trait Counter: Sync + 'static {
 
     /// How far ahead of the count a compare value must be when it is written, to be sure of the
     /// interrupt. It is 1 on most hardware, 2 on an nRF's RTC, and at most a quarter of a lap.
+    /// If [`count`](Self::count) can read low, add as many counts as it can be low by.
     const MIN_DISTANCE: u32;
 
     /// The current count. Bits above [`BITS`](Self::BITS) are ignored.
@@ -29,10 +30,13 @@ pub trait Counter: Sync + 'static {
 
 /// An [`Alarm`] on a [`Counter`], whose count it extends to 64 bits.
 ///
-/// It must read the counter in every lap. So from its first use it always keeps an interrupt set, at
-/// most half a lap ahead, even when no timer waits. The handler must call
-/// [`Timer::on_alarm`](crate::Timer::on_alarm) within another half lap. Laps that pass before the
-/// first use are not counted.
+/// It must read the counter in every lap. So from its first use it always keeps an interrupt set, a
+/// little under half a lap ahead at most, even when no timer waits. The handler must call
+/// [`Timer::on_alarm`](crate::Timer::on_alarm) within half a lap of the interrupt, or the clock may
+/// lose a whole lap. Laps that pass before the first use are not counted.
+///
+/// A reading that is a little below the one before counts as no time passing. That allows for a
+/// step back of up to 1/64 of a lap, or one count if that is more.
 ///
 /// The compiler refuses constants that can't work:
 ///
@@ -62,6 +66,13 @@ impl<C: Counter> CounterAlarm<C> {
     const MASK: u32 = u32::MAX >> (u32::BITS - C::BITS);
     const HALF_A_LAP: u32 = 1 << (C::BITS - 1);
 
+    /// A reading this far below the last one is a step back, and not most of a lap forward.
+    const LONGEST_STEP_BACK: u32 = Self::HALF_A_LAP.div_ceil(32);
+
+    /// The furthest ahead that the interrupt is set. If its handler is then half a lap late, the
+    /// reading still doesn't look like a step back.
+    const REACH: u32 = Self::HALF_A_LAP - Self::LONGEST_STEP_BACK;
+
     /// It doesn't touch the counter until it is used.
     pub const fn new(counter: C) -> Self {
         const {
@@ -82,6 +93,9 @@ impl<C: Counter> CounterAlarm<C> {
         let latest = self.latest.borrow(section);
         let before = latest.get().unwrap_or(0);
         let passed = self.counter.count().wrapping_sub(before as u32) & Self::MASK;
+        if passed > Self::MASK - Self::LONGEST_STEP_BACK && latest.get().is_some() {
+            return before;
+        }
         let now = before + u64::from(passed);
         latest.set(Some(now));
         now
@@ -106,7 +120,7 @@ impl<C: Counter> Alarm for CounterAlarm<C> {
             let mut least_distance = u64::from(C::MIN_DISTANCE);
             loop {
                 let wanted = at.unwrap_or(u64::MAX).max(now + least_distance);
-                let target = wanted.min(now + u64::from(Self::HALF_A_LAP));
+                let target = wanted.min(now + u64::from(Self::REACH));
                 self.counter.set_compare(target as u32 & Self::MASK);
                 let after_writing = self.read(section);
                 if after_writing + u64::from(C::MIN_DISTANCE) <= target {

@@ -16,6 +16,8 @@ struct Chip {
     match_at: Option<u64>,
     /// The counts that pass during each of the next writes.
     write_delays: Vec<u64>,
+    /// How far too low the next reading is.
+    next_error: u64,
 }
 
 /// Like an nRF's RTC, it misses a compare value that is less than two counts ahead, for a whole lap.
@@ -36,7 +38,9 @@ impl<const BITS: u32> Counter for Rtc<BITS> {
     const MIN_DISTANCE: u32 = 2;
 
     fn count(&self) -> u32 {
-        (self.chip().time % Self::LAP) as u32
+        let mut chip = self.chip();
+        let error = std::mem::take(&mut chip.next_error);
+        (chip.time.wrapping_sub(error) % Self::LAP) as u32
     }
 
     fn set_compare(&self, count: u32) {
@@ -99,7 +103,7 @@ fn from_any_first_use_it_keeps_time_with_nothing_waiting() {
 }
 
 #[test]
-fn a_sleep_of_many_laps_ends_on_its_tick_with_two_interrupts_a_lap() {
+fn a_sleep_of_many_laps_ends_on_its_tick_with_about_two_interrupts_a_lap() {
     let board = Board::<16>::new();
     let mut task = Task::waiting(board.timer.sleep_until(61 * 32_768));
     let mut interrupts = 0;
@@ -107,7 +111,45 @@ fn a_sleep_of_many_laps_ends_on_its_tick_with_two_interrupts_a_lap() {
         board.interrupt(0);
         interrupts += 1;
     }
-    assert_eq!((board.time(), interrupts), (61 * 32_768, 61));
+    // One in each 31/64 of a lap.
+    assert_eq!((board.time(), interrupts), (61 * 32_768, 63));
+}
+
+fn takes_a_step_back_for_no_time<const BITS: u32>() {
+    let lap = Rtc::<BITS>::LAP;
+    // The last start has the counter wrap, and read low across that.
+    for (start, error) in [(5, 1), (lap / 3, lap / 64), (lap, 1)] {
+        let board = Board::<BITS>::new();
+        let mut task = Task::waiting(board.timer.sleep_until(start + 20));
+        while board.rtc.chip().match_at <= Some(start) {
+            board.interrupt(0);
+        }
+        board.rtc.chip().time = start;
+        assert_eq!(board.timer.now(), start);
+
+        board.rtc.chip().next_error = error;
+        assert_eq!(board.timer.now(), start);
+        board.rtc.chip().next_error = error;
+        board.timer.on_alarm();
+        while task.run().is_pending() {
+            board.interrupt(0);
+        }
+        assert_eq!([board.time(), board.timer.now()], [start + 20; 2]);
+    }
+}
+
+#[test]
+fn a_reading_that_is_a_little_low_counts_as_no_time() {
+    takes_a_step_back_for_no_time::<8>();
+    takes_a_step_back_for_no_time::<24>();
+    takes_a_step_back_for_no_time::<32>();
+}
+
+#[test]
+fn a_first_reading_at_the_top_of_the_lap_is_not_a_step_back() {
+    let board = Board::<16>::new();
+    board.rtc.chip().time = 65_535;
+    assert_eq!(board.timer.now(), 65_535);
 }
 
 #[test]
