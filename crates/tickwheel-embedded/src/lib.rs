@@ -39,7 +39,7 @@ pub use embassy::{EmbassyAlarm, Run};
 pub use error::{Elapsed, Full, RescheduleError};
 #[cfg(feature = "embedded-io-async")]
 pub use idle_io::{IdleError, IdleIo};
-pub use interval::{Interval, Tick};
+pub use interval::{Interval, MissedTickBehavior, Tick};
 pub use into_deadline::IntoDeadline;
 #[cfg(feature = "manual-alarm")]
 pub use manual_alarm::ManualAlarm;

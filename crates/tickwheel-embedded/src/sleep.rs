@@ -10,7 +10,8 @@ use crate::waiter::Waiter;
 
 /// A future that completes once its deadline has passed.
 ///
-/// It holds one of the timer's slots while it waits for a deadline, and none if it has no deadline.
+/// While it waits for a deadline it uses one of the timer's slots, which its task's other futures
+/// [can share](crate::Timer#choosing-n). With no deadline it uses none.
 ///
 /// One that is already due when it is awaited usually yields once first, so that a loop which has
 /// fallen behind lets other tasks run. So a single poll is no test of the time: compare
@@ -57,6 +58,10 @@ impl Sleep {
     #[inline]
     pub fn reschedule_in(&mut self, limit: impl Into<Option<Duration>>) {
         self.reschedule(self.waiter.queue.after(limit.into()));
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        self.waiter.queue.now()
     }
 
     /// Frees the slot of a sleep that has lost its deadline, or finds one for a sleep that was
