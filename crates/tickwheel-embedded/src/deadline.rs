@@ -5,6 +5,7 @@ use tickwheel_core::Key;
 
 use crate::into_deadline::tick;
 use crate::queue::AnyQueue;
+use crate::state::held_slot_is_gone;
 use crate::ticks::unless_never;
 use crate::{IntoDeadline, RescheduleError};
 
@@ -19,7 +20,7 @@ pub struct Deadline {
 impl Deadline {
     /// The deadline in ticks, as last set, or `None` if there is none.
     pub fn when(&self) -> Option<u64> {
-        unless_never(self.queue.status(self.key).0)
+        unless_never(self.status().0)
     }
 
     /// Moves the deadline to a tick, or removes it, in O(1).
@@ -40,7 +41,12 @@ impl Deadline {
 
     /// Whether this deadline ended its block. It doesn't read the clock, and never changes back.
     pub fn expired(&self) -> bool {
-        self.queue.status(self.key).1 == Some(RescheduleError::Expired)
+        self.status().1 == Some(RescheduleError::Expired)
+    }
+
+    fn status(&self) -> (u64, Option<RescheduleError>) {
+        let status = self.queue.status(self.key);
+        status.unwrap_or_else(|| held_slot_is_gone())
     }
 }
 
@@ -60,7 +66,7 @@ impl Drop for Deadline {
 
 impl fmt::Debug for Deadline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (when, ended) = self.queue.status(self.key);
+        let (when, ended) = self.status();
         f.debug_struct("Deadline")
             .field("when", &unless_never(when))
             .field("ended", &ended)

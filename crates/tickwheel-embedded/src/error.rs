@@ -45,7 +45,7 @@ impl fmt::Display for RescheduleError {
 
 impl Error for RescheduleError {}
 
-/// A scope wasn't started, because all of the timer's slots are in use.
+/// A scope wasn't started, because other scopes have every slot that scopes may use: all but one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -53,7 +53,9 @@ pub struct Full;
 
 impl fmt::Display for Full {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("can't start a scope: all of the timer's slots are in use")
+        f.write_str(
+            "can't start a scope: the timer's slots are in use, but for one kept for sleeps",
+        )
     }
 }
 

@@ -28,7 +28,7 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
 /// progress only when an operation returns: one `write` or `flush` must fit in a window, however
 /// much the driver sends in it.
 ///
-/// It holds one of the timer's slots while it waits.
+/// It uses a slot as a [`Sleep`](crate::Sleep) does.
 ///
 /// # Cancel safety
 ///

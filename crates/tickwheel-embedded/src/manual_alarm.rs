@@ -108,7 +108,7 @@ impl<const TICK_HZ: u64, const N: usize> Timer<ManualAlarm<TICK_HZ>, N> {
     }
 
     /// Runs `future` to its end. Whenever it waits, the clock jumps to the alarm. While it keeps
-    /// waking itself the clock stands still, unless that is for want of a slot.
+    /// waking itself the clock stands still, unless that is because `N` is too small.
     ///
     /// # Panics
     ///
@@ -142,8 +142,8 @@ impl<const TICK_HZ: u64, const N: usize> Timer<ManualAlarm<TICK_HZ>, N> {
     }
 }
 
-/// A future that is about to share a slot may wake itself a few times first. After this many polls
-/// it is taken to be watching the clock, which must then move.
+/// If this many polls in a row overflow, the future's parts are taking slots from each other. They
+/// stop only when a deadline passes, so the clock must move.
 const POLLS_TO_FIND_A_SLOT: u64 = 8;
 
 struct Woken(AtomicBool);

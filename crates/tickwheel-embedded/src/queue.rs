@@ -2,6 +2,7 @@
 //! wakers are cloned, woken and dropped between them.
 
 use core::cell::RefCell;
+use core::mem::ManuallyDrop;
 use core::ops::ControlFlow::{Break, Continue};
 use core::task::{Poll, Waker};
 use core::time::Duration;
@@ -9,30 +10,32 @@ use core::time::Duration;
 use critical_section::Mutex;
 use tickwheel_core::Key;
 
-use crate::state::{Outbox, State};
+use crate::state::{Claim, Outbox, State};
 use crate::ticks::{self, NEVER, unless_never};
-use crate::{Alarm, RescheduleError, forced_yield};
+use crate::{Alarm, Full, RescheduleError};
 
 /// A [`Queue`] without its type parameters, so that futures and handles need none.
 pub(crate) trait AnyQueue: Sync {
     /// The first tick at which `limit` has surely passed.
     fn after(&self, limit: Option<Duration>) -> u64;
 
-    /// Marks a timer as expired, or has `waker` woken when it is due. Without a `key` the deadline is `when`,
-    /// and a slot is taken if one is needed; with a `key`, `when` is read from the slot.
+    /// Marks a timer as expired, or has `waker` woken when it is due.
+    ///
+    /// If `key` names a slot, `when` is read from that. If it is `None`, or its slot was evicted, the
+    /// deadline is `when`, and `key` is set to the slot that is taken. A shared slot gives no key.
     fn poll(&self, key: &mut Option<Key>, when: &mut u64, waker: &Waker) -> Poll<()>;
 
     /// Counts a deadline that was already due at its first poll. Returns true, having woken the
     /// task, if it must yield.
     fn force_yield(&self, waker: &Waker) -> bool;
 
-    /// The count kept by [`force_yield`](Self::force_yield).
-    fn due_at_once(&self) -> u32;
+    /// How often [`force_yield`](Self::force_yield) has returned true. It wraps.
+    fn yields(&self) -> u32;
 
     fn reschedule(&self, key: Key, when: u64) -> Result<(), RescheduleError>;
 
-    /// The deadline, and how the block ended if it has.
-    fn status(&self, key: Key) -> (u64, Option<RescheduleError>);
+    /// The deadline, and how the block ended if it has. `None` if the slot was evicted.
+    fn status(&self, key: Key) -> Option<(u64, Option<RescheduleError>)>;
 
     /// Ends a future's use of its slot. Returns the waker that was waiting there. If other futures
     /// shared the slot, it has been woken, so that they look for another.
@@ -52,12 +55,14 @@ impl dyn AnyQueue {
 
 pub(crate) struct Queue<A, const N: usize> {
     pub alarm: A,
-    state: Mutex<RefCell<State<N>>>,
+    /// Only a `'static` timer is given wakers, so there is never anything to drop. Without
+    /// `ManuallyDrop`, the code to drop them would take flash.
+    state: ManuallyDrop<Mutex<RefCell<State<N>>>>,
 }
 
 impl<A: Alarm, const N: usize> Queue<A, N> {
     pub const fn new(alarm: A) -> Self {
-        let state = Mutex::new(RefCell::new(State::new()));
+        let state = ManuallyDrop::new(Mutex::new(RefCell::new(State::new())));
         Self { alarm, state }
     }
 
@@ -75,8 +80,17 @@ impl<A: Alarm, const N: usize> Queue<A, N> {
     }
 
     /// Takes a slot for a scope's future and its first handle.
-    pub fn open_scope(&self, when: u64) -> Option<Key> {
-        self.lock(|state| state.take_slot(when, 2))
+    pub fn open_scope(&self, when: u64) -> Result<Key, Full> {
+        loop {
+            let mut evicted = None;
+            let key = self.lock(|state| state.open_scope(when, &mut evicted))?;
+            if let Some(owner) = evicted {
+                owner.wake();
+            }
+            if let Some(key) = key {
+                return Ok(key);
+            }
+        }
     }
 
     pub fn next_wake(&self) -> Option<u64> {
@@ -126,39 +140,55 @@ impl<A: Alarm, const N: usize> AnyQueue for Queue<A, N> {
     }
 
     fn poll(&self, held: &mut Option<Key>, when: &mut u64, waker: &Waker) -> Poll<()> {
+        const { assert!(N > 0, "a timer needs at least one slot to wait in") };
         if held.is_none() && *when == NEVER {
             return Poll::Pending;
         }
         let (alarm, mut outbox) = (&self.alarm, Outbox::default());
-        let mut clone = Some(waker.clone());
-        let poll = self.lock(|state| state.poll(alarm, held, when, &mut clone, &mut outbox));
-        if poll.is_pending() && held.is_none() {
+        let (mut clone, mut evicted) = (Some(waker.clone()), None);
+        // The first round takes only a free slot, and then looks for one to share. Each later round
+        // tries to evict the next slot. Scopes leave one that can be evicted, so this ends.
+        let mut claim = Claim::Ordinary;
+        let poll = loop {
+            let poll = self.lock(|state| {
+                state.poll(
+                    alarm,
+                    held,
+                    when,
+                    claim,
+                    &mut clone,
+                    &mut evicted,
+                    &mut outbox,
+                )
+            });
+            if poll.is_ready() || held.is_some() {
+                break poll;
+            }
             let share = |position| {
                 self.lock(|state| state.share_slot(alarm, position, *when, waker, &mut outbox))
             };
-            if !(0..N).any(share) {
-                // With nowhere to leave its waker, the task has to keep checking the clock.
-                waker.wake_by_ref();
+            if claim == Claim::Ordinary && (0..N).any(share) {
+                break poll;
             }
+            claim = Claim::NeededByTask;
+        };
+        if let Some(owner) = evicted {
+            owner.wake();
         }
         outbox.wake();
         poll
     }
 
     fn force_yield(&self, waker: &Waker) -> bool {
-        let count = self.lock(|state| {
-            state.due_at_once = state.due_at_once.wrapping_add(1);
-            state.due_at_once
-        });
-        let must_yield = forced_yield::is_needed(count, waker);
+        let must_yield = self.lock(|state| state.forced_yields.is_needed(waker));
         if must_yield {
             waker.wake_by_ref();
         }
         must_yield
     }
 
-    fn due_at_once(&self) -> u32 {
-        self.lock(|state| state.due_at_once)
+    fn yields(&self) -> u32 {
+        self.lock(|state| state.forced_yields.count)
     }
 
     fn reschedule(&self, key: Key, when: u64) -> Result<(), RescheduleError> {
@@ -168,10 +198,10 @@ impl<A: Alarm, const N: usize> AnyQueue for Queue<A, N> {
         result
     }
 
-    fn status(&self, key: Key) -> (u64, Option<RescheduleError>) {
+    fn status(&self, key: Key) -> Option<(u64, Option<RescheduleError>)> {
         self.lock(|state| {
-            let slot = state.slot(key);
-            (slot.when, slot.ended.get())
+            let slot = state.wheel.get(key)?;
+            Some((slot.when, slot.ended.get()))
         })
     }
 

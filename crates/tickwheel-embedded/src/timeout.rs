@@ -61,7 +61,7 @@ impl<F: Future> Future for Timeout<F> {
         };
         let mut output = None;
         if *this.stage != Stage::Expired {
-            let due_at_once = this.waiter.queue.due_at_once();
+            let yields_before = this.waiter.queue.yields();
             if let Poll::Ready(ready) = body.poll(cx) {
                 this.waiter.finish();
                 output = Some(ready);
@@ -69,7 +69,7 @@ impl<F: Future> Future for Timeout<F> {
                 ready!(poll_expiry(
                     this.waiter,
                     this.stage,
-                    due_at_once,
+                    yields_before,
                     cx.waker()
                 ));
             }
@@ -81,17 +81,17 @@ impl<F: Future> Future for Timeout<F> {
 }
 
 /// Decides whether a block whose body is pending has expired, and if so leaves the deadline in
-/// `waiter.when`. `due_at_once` is the timer's count from before the body was polled.
+/// `waiter.when`. `yields_before` is the timer's count of forced yields from before the body was polled.
 ///
 /// It is not generic, so that all types of body share one copy in flash.
 fn poll_expiry(
     waiter: &mut Waiter,
     stage: &mut Stage,
-    due_at_once: u32,
+    yields_before: u32,
     waker: &Waker,
 ) -> Poll<()> {
     let before = core::mem::replace(stage, Stage::Waiting);
-    let body_may_have_yielded = waiter.queue.due_at_once() != due_at_once;
+    let body_may_have_yielded = waiter.queue.yields() != yields_before;
     if body_may_have_yielded && before != Stage::LastChance && waiter.is_due() {
         *stage = Stage::LastChance;
         waker.wake_by_ref();

@@ -7,7 +7,7 @@ use crate::ticks;
 use crate::waiter::Waiter;
 use crate::{Alarm, Deadline, Full, IntoDeadline, Sleep, Timeout};
 
-/// Slots for `N` timers, at most 65,000, on one [`Alarm`]. Keep it in a `static`.
+/// Deadlines on one [`Alarm`], kept in `N` slots, from 1 to 65,000. Keep it in a `static`.
 ///
 /// A deadline is a tick of the alarm's clock; `None` and `u64::MAX` mean never. A limit is a
 /// `Duration` that starts at the call. Unless it is zero it is rounded up to whole ticks, plus one
@@ -15,16 +15,20 @@ use crate::{Alarm, Deadline, Full, IntoDeadline, Sleep, Timeout};
 ///
 /// Timers with equal deadlines are woken in no particular order.
 ///
-/// # When every slot is in use
+/// # Choosing `N`
 ///
-/// A sleep or timeout that finds no slot shares one in which its own task already waits. It looks
-/// for that at each poll, in O(`N`), with interrupts enabled between slots.
+/// Allow one slot for each task that uses the timer, and one for each [`scope`](Self::scope) that
+/// can be open at once. Three tasks, of which one opens a scope, need four.
 ///
-/// If there is none, it wakes its task after every poll until it gets a slot or is due. That task
-/// is on time, but the processor can't sleep, and **tasks of lower priority don't run** meanwhile,
-/// so their timers are late.
+/// A task may wait for any number of sleeps and timeouts. Each takes a slot of its own while one is
+/// free, in O(1). After that it shares a slot in which its task already waits, or takes one from
+/// another task, which is woken to look for another. That search is O(`N`) at each poll, with
+/// interrupts enabled between slots. A combinator that gives each future its own waker, such as
+/// `FuturesUnordered`, makes each count as a task.
 ///
-/// A scope returns [`Full`] instead of starting. [`overflows`](Self::overflows) counts all three.
+/// If more tasks wait than there are slots, they keep taking slots from each other. The processor
+/// can't sleep meanwhile, and tasks of lower priority may not run. [`overflows`](Self::overflows)
+/// counts this.
 pub struct Timer<A, const N: usize> {
     pub(crate) queue: Queue<A, N>,
 }
@@ -56,8 +60,8 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
     /// proportion to the deadlines that have moved.
     ///
     /// The tick is never after the next deadline, and may have passed. It may be early with more than
-    /// eight timers waiting, or if a task drives the timer. A [`CounterAlarm`](crate::CounterAlarm) also interrupts twice in
-    /// each lap of its counter, which must keep running whatever this returns.
+    /// eight timers waiting, or if a task drives the timer. A [`CounterAlarm`](crate::CounterAlarm) also
+    /// interrupts about twice in each lap of its counter, which must keep running whatever this returns.
     ///
     /// ```
     /// # use core::time::Duration;
@@ -143,7 +147,8 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
     ///
     /// # Errors
     ///
-    /// [`Full`], without calling `body`, if there is no slot to keep the deadline in.
+    /// [`Full`], without calling `body`, if `N - 1` scopes are open. The last slot is kept for sleeps
+    /// and timeouts. A scope is open until its block has ended and every handle is dropped.
     pub fn scope<F: Future>(
         &'static self,
         limit: impl Into<Option<Duration>>,
@@ -159,7 +164,7 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
         body: impl FnOnce(Deadline) -> F,
     ) -> Result<Timeout<F>, Full> {
         let mut waiter = self.waiter(when);
-        let key = self.queue.open_scope(waiter.when).ok_or(Full)?;
+        let key = self.queue.open_scope(waiter.when)?;
         waiter.key = Some(key);
         let queue = waiter.queue;
         Ok(Timeout::new(waiter, body(Deadline { queue, key })))
@@ -170,8 +175,8 @@ impl<A: Alarm, const N: usize> Timer<A, N> {
         N - self.queue.slots_in_use()
     }
 
-    /// How often a poll or a new scope has found no free slot, up to `u32::MAX`. If it isn't zero,
-    /// `N` is too small.
+    /// How often `N` has been too small, up to `u32::MAX`: a scope was refused, or there were more
+    /// waiting tasks and scopes than slots. It stays zero with [enough slots](Self#choosing-n).
     pub fn overflows(&self) -> u32 {
         self.queue.overflows()
     }

@@ -9,6 +9,7 @@ pub(crate) struct Waiter {
     pub queue: &'static dyn AnyQueue,
     /// The deadline. A scope's handles move only the slot's copy, which each poll reads back.
     pub when: u64,
+    /// Unless this is a scope, the slot may have been evicted since, which makes the key stale.
     pub key: Option<Key>,
 }
 
@@ -29,8 +30,8 @@ impl Waiter {
 
     /// Whether the deadline has passed. Unlike `poll`, it doesn't expire anything.
     pub fn is_due(&self) -> bool {
-        let when = self.key.map_or(self.when, |key| self.queue.status(key).0);
-        when <= self.queue.now()
+        let status = self.key.and_then(|key| self.queue.status(key));
+        status.map_or(self.when, |(when, _)| when) <= self.queue.now()
     }
 
     /// Gives up the slot, if there is one.

@@ -1,4 +1,4 @@
-//! More timers than slots.
+//! More timers than slots. `sizing` has random programs of the same kind.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -7,22 +7,23 @@ use std::task::{Context, Poll, Waker};
 use fastrand::Rng;
 use tickwheel_embedded::Sleep;
 
-use crate::board::{Board, forever};
+use crate::board::{Board, forever, ms};
 use crate::task::Task;
 
 #[test]
-fn without_a_slot_sleeps_and_timeouts_end_on_their_tick() {
+fn with_more_tasks_than_slots_each_ends_on_its_tick_and_overflows_are_counted() {
     let board = Board::<1>::new();
     let mut holder = Task::waiting(board.timer.sleep_until(100));
     assert_eq!((board.timer.available(), board.timer.overflows()), (0, 0));
     let mut sleep = Task::waiting(board.timer.sleep_until(5));
     let mut timeout = Task::waiting(board.timer.timeout_at(5, forever()));
-    assert_eq!(board.timer.overflows(), 2);
+    assert_eq!(board.timer.overflows(), 1);
 
     for now in 1..5 {
         board.go_to(now);
         assert!(sleep.run().is_pending() && timeout.run().is_pending());
     }
+    assert_eq!(board.timer.overflows(), 9);
     board.go_to(5);
     assert!(sleep.run().is_ready());
     assert!(matches!(timeout.run(), Poll::Ready(Err(_))));
@@ -30,19 +31,68 @@ fn without_a_slot_sleeps_and_timeouts_end_on_their_tick() {
 }
 
 #[test]
-fn a_sleep_stops_waking_itself_once_a_slot_is_free() {
+fn an_evicted_sleep_can_be_moved_or_dropped_without_touching_the_new_owner() {
     let board = Board::<1>::new();
-    let holder = Task::waiting(board.timer.sleep_until(100));
-    let mut task = Task::waiting(board.timer.sleep_until(50));
-    task.future.reschedule(60);
-    drop(holder);
-    assert!(task.run().is_pending() && !task.is_woken());
-    assert_eq!(board.finish(&mut task), ((), 60));
+    let mut moved = Task::waiting(board.timer.sleep_until(100));
+    let dropped = Task::waiting(board.timer.sleep_until(100));
+    let mut owner = Task::waiting(board.timer.sleep_until(50));
+    assert!(moved.is_woken() && dropped.is_woken());
+    moved.future.reschedule(60);
+    drop(dropped);
+    assert!(!owner.is_woken());
+    assert_eq!(board.finish(&mut owner), ((), 50));
+    assert_eq!(board.finish(&mut moved), ((), 60));
 }
 
 #[test]
-fn a_scope_is_refused_before_its_body_is_called() {
+fn a_task_gets_a_slot_from_one_that_has_several() {
+    let board = Board::<3>::new();
+    let mut sleeps = [100, 200, 300].map(|when| board.timer.sleep_until(when));
+    let mut greedy = Task::waiting(poll_fn(|cx| {
+        let polls = sleeps.each_mut().map(|sleep| poll(sleep, cx.waker()));
+        if polls.iter().all(Poll::is_ready) {
+            return Poll::Ready(());
+        }
+        Poll::Pending
+    }));
+    let mut others = [10, 20].map(|when| Task::waiting(board.timer.sleep_until(when)));
+    assert!(greedy.run().is_pending() && !greedy.is_woken());
+    assert!(!others.iter().any(Task::is_woken));
+    assert_eq!(others.each_mut().map(|task| board.finish(task).1), [10, 20]);
+    assert_eq!(board.finish(&mut greedy), ((), 300));
+    assert_eq!(board.timer.overflows(), 0);
+}
+
+#[test]
+fn a_sleep_takes_the_slot_of_an_interval_that_is_no_longer_awaited() {
     let board = Board::<1>::new();
+    let mut interval = board.timer.interval_at(10, ms(10));
+    let mut task = Task::waiting(async {
+        _ = board.timer.timeout_at(5, interval.tick()).await;
+        board.timer.sleep_until(1_000).await;
+    });
+    for now in [5, 10] {
+        board.go_to(now);
+        assert!(task.run().is_pending() && !task.is_woken());
+    }
+    assert_eq!(board.finish(&mut task), ((), 1_000));
+    assert_eq!(board.timer.overflows(), 0);
+}
+
+#[test]
+fn a_scope_takes_a_slot_from_a_task_that_has_several() {
+    let board = Board::<2>::new();
+    let mut task = Task::waiting(board.timer.timeout_at(90, board.work(50)));
+    let (block, _deadline) = board.watched(10, forever());
+    assert!(task.run().is_pending() && !task.is_woken());
+    assert!(matches!(board.finish(&mut Task::new(block)), (Err(_), 10)));
+    assert_eq!(board.finish(&mut task), (Ok(()), 50));
+    assert_eq!(board.timer.overflows(), 0);
+}
+
+#[test]
+fn a_scope_is_refused_the_last_slot_before_its_body_is_called() {
+    let board = Board::<2>::new();
     let first = board.watched(10, forever());
     let mut called = false;
     let refused = board.timer.scope(None, |_| {
@@ -51,13 +101,13 @@ fn a_scope_is_refused_before_its_body_is_called() {
     });
     let message = refused.unwrap_err().to_string();
     assert!(message.contains("slots are in use") && !called);
-    assert_eq!(board.timer.overflows(), 1);
+    assert_eq!((board.timer.overflows(), board.timer.available()), (1, 1));
     drop(first);
     assert!(board.timer.scope(None, |_| forever()).is_ok());
 }
 
 #[test]
-fn a_client_that_is_one_slot_short_does_not_spin() {
+fn a_timeout_around_sleeps_needs_one_slot() {
     let board = Board::<1>::new();
     let mut client = pin!(board.timer.timeout_at(10_000, async {
         for _ in 0..5 {

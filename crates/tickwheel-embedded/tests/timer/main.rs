@@ -18,6 +18,7 @@ mod power;
 mod random;
 #[cfg(feature = "driver-task")]
 mod run_with;
+mod sizing;
 mod sleeps;
 #[path = "../support/task.rs"]
 mod task;

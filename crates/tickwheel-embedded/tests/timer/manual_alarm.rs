@@ -1,5 +1,7 @@
 //! The manual alarm's own rules. The rest of these tests rely on them.
 
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::Duration;
 
 use crate::board::{Board, board, forever, ms};
@@ -24,9 +26,18 @@ fn the_longest_advance_does_not_reach_a_deadline_of_never() {
 }
 
 #[test]
-fn block_on_moves_the_clock_for_a_sleep_that_has_no_slot() {
-    let board = Board::<0>::new();
-    assert_eq!(board.block_on(board.work(500)), ((), 500));
+fn block_on_moves_the_clock_while_parts_of_its_future_take_slots_from_each_other() {
+    let board = Board::<1>::new();
+    let mut parts = Vec::from([500, 500].map(|ticks| Task::new(board.work(ticks))));
+    let both = poll_fn(|cx| {
+        parts.retain_mut(|part| part.run().is_pending());
+        if parts.is_empty() {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    });
+    assert_eq!(board.block_on(both), ((), 500));
 }
 
 #[test]

@@ -45,6 +45,21 @@ fn next_wake_wakes_nothing_and_leaves_a_pending_interrupt() {
 }
 
 #[test]
+fn a_deadline_that_was_moved_into_the_past_does_not_keep_next_wake_there() {
+    let board = board();
+    let _other = Task::waiting(board.timer.sleep_until(5_000));
+    let mut kept = Task::waiting(board.timer.sleep_until(1_000));
+    let (block, deadline) = board.watched(1_000, forever());
+    let mut block = Task::waiting(block);
+    board.go_to(10);
+    kept.future.reschedule_in(ms(0));
+    deadline.reschedule(3).unwrap();
+    // Both tasks have been woken, and neither polls its future yet.
+    assert_eq!(board.timer.next_wake(), Some(5_000));
+    assert!(kept.run().is_ready() && block.run().is_ready());
+}
+
+#[test]
 fn next_wake_is_exact_for_eight_timers_and_never_late_for_more() {
     for (seed, timers) in (0..40).zip([8, 64].into_iter().cycle()) {
         let (board, mut rng) = (Board::<64>::new(), Rng::with_seed(seed));

@@ -10,8 +10,6 @@ use tickwheel_embedded::{Deadline, RescheduleError, Sleep, Timeout};
 use crate::board::Board;
 use crate::task::Task;
 
-const SLOTS: usize = 48;
-
 enum Live {
     Sleep(Task<Sleep>),
     Scope(Task<Timeout<Pending<()>>>, Deadline),
@@ -48,7 +46,7 @@ fn any_deadline(rng: &mut Rng, now: u64) -> Option<u64> {
 }
 
 /// Returns how many timers expired.
-fn run(seed: u64, tasks: usize) -> usize {
+fn run<const SLOTS: usize>(seed: u64, tasks: usize) -> usize {
     let (board, mut rng) = (Board::<SLOTS>::new(), Rng::with_seed(seed));
     board.go_to(rng.u64(..) >> rng.u32(1..64));
     let mut live: Vec<(Live, Option<u64>)> = Vec::new();
@@ -56,12 +54,16 @@ fn run(seed: u64, tasks: usize) -> usize {
     for _ in 0..3_000 {
         let now = board.timer.now();
         let when = any_deadline(&mut rng, now);
+        let scopes = live
+            .iter()
+            .filter(|timer| matches!(timer.0, Live::Scope(..)));
+        let may_open_a_scope = scopes.count() < SLOTS - 1;
         let chosen = rng.choice(0..live.len());
         match (rng.u8(0..16), chosen) {
             (0..3, _) if live.len() < tasks => {
                 live.push((Live::Sleep(Task::new(board.timer.sleep_until(when))), when));
             }
-            (3..6, _) if live.len() < tasks && board.timer.available() > 0 => {
+            (3..6, _) if live.len() < tasks && may_open_a_scope => {
                 let (block, deadline) = board.watched(when.unwrap_or(u64::MAX), pending());
                 live.push((Live::Scope(Task::new(block), deadline), when));
             }
@@ -97,17 +99,17 @@ fn run(seed: u64, tasks: usize) -> usize {
 
 #[test]
 fn with_enough_slots_nothing_is_early_late_or_lost() {
-    assert!((0..40).all(|seed| run(seed, SLOTS) > 100));
+    assert!((0..40).all(|seed| run::<48>(seed, 48) > 100));
 }
 
 #[test]
 fn with_too_few_slots_nothing_is_early_late_or_lost() {
-    assert!((40..80).all(|seed| run(seed, 2 * SLOTS) > 100));
+    assert!((40..80).all(|seed| run::<8>(seed, 16) > 100));
 }
 
 #[test]
 fn against_an_expiry_on_another_core_a_reschedule_wins_or_says_that_it_lost() {
-    let board = Board::<1>::new();
+    let board = Board::<2>::new();
     for round in 1..500 {
         let (old, new) = (round * 10, round * 10 + 5);
         let (block, deadline) = board.watched(old, pending::<()>());

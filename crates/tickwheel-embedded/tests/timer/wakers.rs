@@ -34,7 +34,8 @@ fn hooked(hook: impl Fn(&'static str) + Sync + 'static) -> Waker {
 
 #[test]
 fn wakers_are_cloned_woken_and_dropped_outside_the_critical_section() {
-    let board = Board::<1>::new();
+    let board = Board::<2>::new();
+    let scope = board.watched(u64::MAX, forever());
     let (timer, events) = (board.timer, Arc::new(Mutex::new(Vec::new())));
     let seen = events.clone();
     let waker = hooked(move |event| {
@@ -57,10 +58,9 @@ fn wakers_are_cloned_woken_and_dropped_outside_the_critical_section() {
     board.go_to(10);
     drop(sleep);
     assert_eq!(take(), "wake", "due");
-    let other_task = Task::waiting(timer.sleep_until(20));
-    drop(waiting(20));
-    assert_eq!(take(), "clone wake drop clone drop", "no slot");
-    drop(other_task);
+    let evicted = waiting(20);
+    drop((Task::waiting(timer.sleep_until(20)), evicted));
+    assert_eq!(take(), "clone wake", "evicted by a sleep");
     drop(waiting(20));
     assert_eq!(take(), "clone drop", "cancelled");
     board.go_to(20);
@@ -77,9 +77,15 @@ fn wakers_are_cloned_woken_and_dropped_outside_the_critical_section() {
     );
     timer.on_alarm();
 
-    let (block, _handle) = board.watched(40, forever());
+    drop(scope);
+    let (block, handle) = board.watched(40, forever());
     assert!(poll(&mut Box::pin(block), &waker).is_pending());
     assert_eq!(take(), "clone drop", "outlived by a handle");
+    drop(handle);
+
+    let _both_slots = [waiting(50), waiting(50)];
+    let _scope = board.watched(40, forever());
+    assert_eq!(take(), "clone clone wake", "evicted by a scope");
 }
 
 #[test]

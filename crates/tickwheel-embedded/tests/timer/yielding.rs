@@ -70,7 +70,8 @@ fn every_kind_of_deadline_that_is_always_due_makes_its_task_yield() {
         }),
     ];
     for [of_a_task, with_no_data] in runs {
-        assert!(of_a_task <= 2 && with_no_data <= 128, "{runs:?}");
+        // One poll in sixteen is let through at random, so a few can come in a row.
+        assert!(of_a_task <= 5 && with_no_data <= 128, "{runs:?}");
     }
 }
 
@@ -92,13 +93,53 @@ fn a_yield_does_not_cost_a_ready_body_its_win() {
     assert_eq!(board.finish(&mut polled_late), (Ok(()), 100));
 }
 
+/// Makes `future` anew and polls it once, as a `select` does beside a branch that is always ready.
+fn is_ready_at_once(future: impl Future, waker: &Waker) -> bool {
+    pin!(future)
+        .poll(&mut Context::from_waker(waker))
+        .is_ready()
+}
+
 #[test]
-fn a_due_sleep_that_is_made_anew_for_each_poll_is_soon_ready() {
-    let (board, task) = (board(), Task::new(forever()));
-    let mut cx = Context::from_waker(&task.waker);
-    for _ in 0..20 {
-        assert!((0..16).any(|_| pin!(board.timer.sleep_until(0)).poll(&mut cx).is_ready()));
+fn a_due_deadline_that_is_made_anew_ends_however_many_due_sleeps_a_round_has() {
+    let task = Task::new(forever());
+    for waker in [&task.waker, Waker::noop()] {
+        for per_round in (1..=33).chain([48, 64, 127, 128, 256]) {
+            let timer = board().timer;
+            let mut has_ended = vec![false; per_round];
+            let all_end = (0..256).any(|_| {
+                for has_ended in &mut has_ended {
+                    *has_ended |= is_ready_at_once(timer.sleep_until(0), waker);
+                }
+                !has_ended.contains(&false)
+            });
+            assert!(all_end, "{per_round} in each round");
+        }
     }
+}
+
+#[test]
+fn a_due_deadline_ends_after_a_select_that_stops_at_its_first_ready_sleep() {
+    let task = Task::new(forever());
+    for branches in 0..100 {
+        let timer = board().timer;
+        let is_ready = || is_ready_at_once(timer.sleep_until(0), &task.waker);
+        let ends = (0..256).any(|_| {
+            _ = (0..branches).any(|_| is_ready());
+            is_ready()
+        });
+        assert!(ends, "{branches} branches");
+    }
+}
+
+#[test]
+fn a_due_block_that_is_made_anew_expires_though_its_body_has_a_due_sleep() {
+    let (timer, task) = (board().timer, Task::new(forever()));
+    let body = async || {
+        timer.sleep_until(0).await;
+        forever().await;
+    };
+    assert!((0..4_096).any(|_| is_ready_at_once(timer.timeout_at(0, body()), &task.waker)));
 }
 
 #[test]

@@ -6,16 +6,21 @@
 //! One rule keeps wake-ups from being lost. While a slot holds a waker, the wheel has the slot at or
 //! before its deadline, and either the alarm is set for `alarm_at`, which is no later, or an expiry
 //! is under way and will set it. A slot without a waker belongs to a task that has been woken, or has
-//! yet to wait, and whose next poll puts one in.
+//! yet to wait, and whose next poll puts one in. Until then the wheel doesn't count its deadline.
 
-use core::cell::Cell;
+mod slots;
+
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::task::{Poll, Waker};
 
 use tickwheel_core::{FixedWheel, Key, OutOfBudget};
 
+use crate::forced_yield::ForcedYields;
 use crate::ticks::{NEVER, unless_never};
 use crate::{Alarm, RescheduleError};
+
+pub(crate) use slots::Claim;
+use slots::Slot;
 
 /// How many timers one critical section may sort: move from a coarse bucket of the wheel to a finer.
 const MOVES_PER_SECTION: usize = 4;
@@ -26,20 +31,6 @@ const SORTING_SECTIONS: u32 = 4;
 
 /// How many timers' sorting one critical section may put off.
 const DEFERRALS_PER_SECTION: usize = 40;
-
-pub(crate) struct Slot {
-    pub when: u64,
-    waker: Option<Waker>,
-    /// The future, until it ends, and each handle. The last one to go frees the slot.
-    pub holders: usize,
-    /// Whether a future that found no free slot relies on `waker` too. If so, the wheel's time for
-    /// the slot may only move earlier, and the waker must be woken if it is taken out. The `Cell` is
-    /// there for the same reason as that of `ended`.
-    is_shared: Cell<bool>,
-    /// The `Cell` stops the compiler from using a spare value of this enum to mark the wheel's
-    /// vacant slots. They would then not be all zeros, and a `static` timer would take flash.
-    pub ended: Cell<Option<RescheduleError>>,
-}
 
 /// Wakers that were taken out in a critical section, to be woken after it.
 #[derive(Default)]
@@ -78,17 +69,23 @@ impl AlarmTime {
     }
 }
 
+#[repr(C)] // keeps the small fields first, where a Cortex-M0 reaches them in less code
 pub(crate) struct State<const N: usize> {
-    pub wheel: FixedWheel<Slot, N>,
     /// The last reading of the clock.
     now: u64,
     alarm_at: AlarmTime,
+    /// How many slots belong to scopes.
+    scopes: usize,
+    /// How many slots have the claim [`Claim::NeededByTask`].
+    needed_by_tasks: usize,
+    /// The position of the slot that was last evicted, or passed over.
+    last_eviction: usize,
     pub overflows: u32,
-    /// How many deadlines were already due at their first poll. It wraps.
-    pub due_at_once: u32,
+    pub forced_yields: ForcedYields,
     /// The task that stands in for the interrupt. It is woken when `alarm_at` moves earlier.
     #[cfg(feature = "driver-task")]
     pub driver: Option<Waker>,
+    pub wheel: FixedWheel<Slot, N>,
 }
 
 impl<const N: usize> State<N> {
@@ -97,8 +94,11 @@ impl<const N: usize> State<N> {
             wheel: FixedWheel::new(),
             now: 0,
             alarm_at: AlarmTime::UNSET,
+            scopes: 0,
+            needed_by_tasks: 0,
+            last_eviction: 0,
             overflows: 0,
-            due_at_once: 0,
+            forced_yields: ForcedYields::new(),
             #[cfg(feature = "driver-task")]
             driver: None,
         }
@@ -120,19 +120,7 @@ impl<const N: usize> State<N> {
         now
     }
 
-    pub fn take_slot(&mut self, when: u64, holders: usize) -> Option<Key> {
-        let slot = Slot {
-            when,
-            waker: None,
-            holders,
-            is_shared: Cell::new(false),
-            ended: Cell::new(None),
-        };
-        let key = self.wheel.try_insert(None, slot).ok();
-        self.overflows = self.overflows.saturating_add(key.is_none().into());
-        key
-    }
-
+    /// The slot of a key that is known not to have been evicted.
     #[inline]
     pub fn slot(&mut self, key: Key) -> &mut Slot {
         match self.wheel.get_mut(key) {
@@ -141,66 +129,55 @@ impl<const N: usize> State<N> {
         }
     }
 
-    /// Marks a timer as expired, or swaps `waker` with the one in its slot. Without a slot the
-    /// deadline is `when`, and one is taken; if none is free, `held` stays `None`. With a slot,
-    /// `when` is set to the slot's deadline.
+    /// Marks a timer as expired, or has its slot hold `waker`. A waker that is left in `waker`
+    /// afterwards is for the caller to drop.
+    ///
+    /// With a slot, `when` is set to the slot's deadline. Without one the deadline is `when`, and
+    /// this tries to take a slot with `claim`. If that fails, `held` is `None` afterwards.
     #[inline]
+    #[expect(clippy::too_many_arguments)]
     pub fn poll(
         &mut self,
         alarm: &impl Alarm,
         held: &mut Option<Key>,
         when: &mut u64,
+        claim: Claim,
         waker: &mut Option<Waker>,
+        evicted: &mut Option<Waker>,
         outbox: &mut Outbox,
     ) -> Poll<()> {
         let now = self.read_clock(alarm);
+        *held = held.filter(|&key| self.wheel.contains(key)); // it may have been evicted
         if held.is_none() {
             if *when <= now {
                 return Poll::Ready(());
             }
-            *held = self.take_slot(*when, 1);
+            *held = self.take_slot(*when, claim, evicted);
         }
         let Some(key) = *held else {
             return Poll::Pending;
         };
-        let slot = self.slot(key);
+        let Some(slot) = self.wheel.get_mut(key) else {
+            held_slot_is_gone()
+        };
         *when = slot.when;
         if *when <= now {
             slot.ended.set(Some(RescheduleError::Expired));
             return Poll::Ready(());
         }
-        core::mem::swap(&mut slot.waker, waker);
-        match waker {
-            None => {
-                slot.is_shared.set(false);
-                self.schedule(alarm, key, *when, outbox);
+        if slot.waker.is_none() {
+            slot.waker = waker.take();
+            slot.is_shared.set(false);
+            self.schedule(alarm, key, *when, outbox);
+        } else if !waker.as_ref().is_some_and(|new| slot.wakes(new)) {
+            // The future has moved to another task. Guests of the old task must find another slot.
+            let old = slot.take_waker(&mut self.needed_by_tasks);
+            slot.waker = core::mem::replace(waker, old);
+            if slot.is_shared.get() {
+                outbox.task = waker.take();
             }
-            // The future has moved to another task, so those that shared its slot must find another.
-            Some(old) if slot.is_shared.get() && !slot.wakes(old) => outbox.task = waker.take(),
-            Some(_) => {}
         }
         Poll::Pending
-    }
-
-    /// If the slot at `position` holds the same waker, has that woken by `when`, and returns true.
-    pub fn share_slot(
-        &mut self,
-        alarm: &impl Alarm,
-        position: usize,
-        when: u64,
-        waker: &Waker,
-        outbox: &mut Outbox,
-    ) -> bool {
-        let Some(key) = self.wheel.key_at(position) else {
-            return false;
-        };
-        let slot = self.slot(key);
-        let is_same_task = slot.wakes(waker);
-        if is_same_task {
-            slot.is_shared.set(true);
-            self.schedule(alarm, key, when, outbox);
-        }
-        is_same_task
     }
 
     #[inline]
@@ -211,7 +188,9 @@ impl<const N: usize> State<N> {
         when: u64,
         outbox: &mut Outbox,
     ) -> Result<(), RescheduleError> {
-        let slot = self.slot(key);
+        let Some(slot) = self.wheel.get_mut(key) else {
+            return Ok(()); // it was evicted, so its task has been woken and will poll it
+        };
         if let Some(outcome) = slot.ended.get() {
             return Err(outcome);
         }
@@ -240,7 +219,10 @@ impl<const N: usize> State<N> {
         }
         let is_too_late = when <= alarm.now() || self.set_alarm(alarm, when) != when;
         if is_too_late {
-            outbox.task = self.slot(key).waker.take();
+            outbox.task = self.take_waker(key);
+            // The task may never poll this future again. If the past deadline stayed in the wheel,
+            // `next_wake` would go on reporting it.
+            self.file(key, NEVER);
         }
         #[cfg(feature = "driver-task")]
         {
@@ -322,7 +304,7 @@ impl<const N: usize> State<N> {
         }
         let mut budget = MOVES_PER_SECTION;
         match self.wheel.disarm_expired_within(self.now, &mut budget) {
-            Ok(Some(key)) => Continue(self.slot(key).waker.take()),
+            Ok(Some(key)) => Continue(self.take_waker(key)),
             Err(OutOfBudget) => {
                 *sorting_sections += 1;
                 Continue(None)
@@ -342,10 +324,13 @@ impl<const N: usize> State<N> {
     /// Takes the slot's future out of the wheel, and gives up its hold on the slot. Returns the waker
     /// that was waiting, and whether other futures relied on it.
     pub fn finish(&mut self, alarm: &impl Alarm, key: Key) -> (Option<Waker>, bool) {
-        let slot = self.slot(key);
+        let Some(slot) = self.wheel.get_mut(key) else {
+            return (None, false); // it was evicted
+        };
         let outcome = slot.ended.get().unwrap_or(RescheduleError::Finished);
         slot.ended.set(Some(outcome));
-        let (waker, is_shared) = (slot.waker.take(), slot.is_shared.get());
+        let is_shared = slot.is_shared.get();
+        let waker = slot.take_waker(&mut self.needed_by_tasks);
         if !self.remove_holder(key) {
             self.file(key, NEVER);
         }
@@ -354,22 +339,9 @@ impl<const N: usize> State<N> {
         }
         (waker, is_shared)
     }
-
-    /// Returns whether that was the last holder, and so freed the slot.
-    pub fn remove_holder(&mut self, key: Key) -> bool {
-        let slot = self.slot(key);
-        slot.holders -= 1;
-        slot.holders == 0 && self.wheel.remove(key).is_some()
-    }
-}
-
-impl Slot {
-    fn wakes(&self, waker: &Waker) -> bool {
-        self.waker.as_ref().is_some_and(|own| own.will_wake(waker))
-    }
 }
 
 #[cold]
-fn held_slot_is_gone() -> ! {
+pub(crate) fn held_slot_is_gone() -> ! {
     panic!("a slot was freed while it had holders")
 }
