@@ -4,6 +4,7 @@
 #![no_main]
 
 mod alarm;
+mod full_table;
 mod tasks;
 mod workloads;
 
@@ -12,11 +13,12 @@ use core::task::Waker;
 
 use cortex_m_semihosting::hprintln;
 use firmware::rivals::{print_heading, print_row};
-use firmware::{each_rival, stopwatch};
+use firmware::{each_rival, sections, stopwatch};
 use tickwheel_core::FixedWheel;
 use tickwheel_embedded::{Deadline, Sleep, Timer};
 
 use alarm::MemoryAlarm;
+use full_table::longest_eviction;
 use workloads::{Costs, measure};
 
 /// The instructions for which the timer may mask interrupts, however many timers there are.
@@ -42,21 +44,28 @@ fn main() -> ! {
         each_rival!(measure, MemoryAlarm, 512),
     ];
 
+    static SMALL: Timer<MemoryAlarm, 8> = Timer::new(MemoryAlarm);
+    static LARGE: Timer<MemoryAlarm, 64> = Timer::new(MemoryAlarm);
+    sections::take_longest();
+    let evictions = [longest_eviction(&SMALL), longest_eviction(&LARGE)];
+    let eviction_section = sections::take_longest();
+
     let row =
         |name, figure: fn(Costs) -> u32| print_row(name, sizes.map(|rivals| rivals.map(figure)));
 
     if cfg!(feature = "time-sections") {
         row("Longest critical section", |c| c.longest_section);
-        for [ours, ..] in sizes {
-            assert!(
-                ours.longest_section <= SECTION_LIMIT,
-                "a critical section is too long"
-            );
-        }
+        hprintln!("The same, in an eviction: {}", eviction_section);
+        let longest = sizes.map(|[ours, ..]| ours.longest_section);
+        assert!(
+            longest.into_iter().fold(eviction_section, u32::max) <= SECTION_LIMIT,
+            "a critical section is too long"
+        );
         firmware::exit(true);
     }
 
     print_bytes();
+    hprintln!("A poll that evicts, 8 and 64 slots: {:?}", evictions);
     print_break_even(32, each_rival!(measure, MemoryAlarm, 32));
     print_break_even(40, each_rival!(measure, MemoryAlarm, 40));
     print_heading("Instructions");

@@ -1,19 +1,19 @@
-//! What only a microcontroller asks: odd wakers, narrow and slow hardware, too few slots.
+//! What only a microcontroller asks: odd wakers, hardware that is narrow, slow or noisy, and
+//! deep sleep.
 
-use core::future::{pending, poll_fn};
-use core::pin::pin;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::future::pending;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
-use embassy_executor::Spawner;
-use embassy_futures::join::{join, join_array, join3};
+use embassy_futures::join::{join, join3};
 use embassy_futures::select::{Either, select};
 use embassy_futures::yield_now;
 use embedded_hal_async::delay::DelayNs;
 use firmware::block_on::block_on;
 use firmware::board::STALL_NEXT_SET;
+use tickwheel_embedded::{Counter, CounterAlarm, Timer};
 
-use crate::{LATENESS_ALLOWED, SLOTS, TIMER, assert_took, ms, sleep_on_time};
+use crate::{LATENESS_ALLOWED, TIMER, assert_took, ms, sleep_on_time};
 
 pub async fn a_foreign_block_on_is_woken() {
     block_on(sleep_on_time(20));
@@ -57,58 +57,46 @@ pub async fn no_short_delay_is_early_or_lost() {
     }
 }
 
-const SLEEPERS: usize = SLOTS + 4;
-static AWAKE: [AtomicBool; SLEEPERS] = [const { AtomicBool::new(false) }; SLEEPERS];
+/// A 24-bit counter whose reading the scenario sets. It never interrupts.
+struct Scripted;
 
-#[embassy_executor::task(pool_size = SLEEPERS)]
-async fn sleeper(index: usize) {
-    sleep_on_time(20 + index as u64 * 7 % 12 * 5).await;
-    AWAKE[index].store(true, Relaxed);
-}
+static READING: AtomicU32 = AtomicU32::new(0);
 
-pub async fn a_full_timer_loses_nothing(spawner: Spawner) {
-    assert_eq!(TIMER.overflows(), 0);
-    (0..SLEEPERS).for_each(|index| spawner.spawn(sleeper(index).unwrap()));
-    while TIMER.available() > 0 {
-        yield_now().await;
+impl Counter for Scripted {
+    const TICK_HZ: u64 = 32_768;
+    const BITS: u32 = 24;
+    const MIN_DISTANCE: u32 = 2;
+
+    fn count(&self) -> u32 {
+        READING.load(Relaxed)
     }
-    assert!(TIMER.scope(ms(5), |_| async {}).is_err());
 
-    let start = TIMER.now();
-    assert!(TIMER.timeout(ms(5), pending::<()>()).await.is_err());
-    assert_took(start, 5);
-
-    sleep_on_time(100).await;
-    assert!(AWAKE.iter().all(|awake| awake.load(Relaxed)));
-    assert!(TIMER.overflows() > 4);
+    fn set_compare(&self, _: u32) {}
 }
 
-pub async fn a_task_that_is_short_of_slots_shares_its_own() {
-    let _all_but_one = [(); SLOTS - 1].map(|()| TIMER.scope(None, |_| async {}).unwrap());
-    let start = TIMER.now();
-    let mut client = pin!(TIMER.timeout(ms(100), async {
-        for _ in 0..5 {
-            sleep_on_time(10).await;
+pub async fn a_reading_that_is_one_count_low_is_not_a_lap() {
+    static NOISY: Timer<CounterAlarm<Scripted>, 1> = Timer::new(CounterAlarm::new(Scripted));
+    let mut sleep = NOISY.sleep_until(200);
+    let readings = async {
+        for (reading, now) in [(100, 100), (99, 100), (101, 101), (199, 199)] {
+            READING.store(reading, Relaxed);
+            NOISY.on_alarm();
+            assert_eq!(NOISY.now(), now);
+            yield_now().await;
         }
-        // The timeout takes the slot while this yields, so the shorter sleep has to share it.
-        yield_now().await;
-        sleep_on_time(10).await;
-        pending::<()>().await;
-    }));
-    let mut polls = 0;
-    let outcome = poll_fn(|cx| {
-        polls += 1;
-        client.as_mut().poll(cx)
-    });
-    assert!(outcome.await.is_err());
-    assert_took(start, 100);
-    assert!(polls <= 10, "{polls} polls");
+    };
+    assert!(matches!(
+        select(&mut sleep, readings).await,
+        Either::Second(())
+    ));
+    READING.store(200, Relaxed);
+    sleep.await;
 }
 
-pub async fn sleeps_with_no_deadline_take_no_slot() {
-    let overflows = TIMER.overflows();
-    let endless = join_array([(); 2 * SLOTS].map(|()| TIMER.sleep(Duration::MAX)));
-    let first = select(endless, sleep_on_time(5)).await;
-    assert!(matches!(first, Either::Second(())));
-    assert_eq!(TIMER.overflows(), overflows);
+pub async fn a_sleep_moved_to_now_does_not_keep_the_processor_awake() {
+    let mut kept = TIMER.sleep(ms(1_000));
+    select(&mut kept, async {}).await;
+    kept.reschedule_in(Duration::ZERO);
+    assert_eq!(TIMER.next_wake(), None);
+    kept.await;
 }

@@ -7,6 +7,8 @@ mod deadlines;
 mod limits;
 mod periods;
 mod preemption;
+mod slots;
+mod urgent_executor;
 #[cfg_attr(feature = "embassy", path = "wiring_embassy.rs")]
 #[cfg_attr(not(feature = "embassy"), path = "wiring_alarm.rs")]
 mod wiring;
@@ -51,6 +53,7 @@ macro_rules! run {
 #[embassy_executor::main]
 async fn main(spawner: Spawner) {
     wiring::start();
+    let urgent = urgent_executor::start();
     run![
         deadlines::a_moved_deadline_lets_longer_work_finish(),
         deadlines::a_steady_stream_outlasts_its_idle_limit(),
@@ -62,6 +65,8 @@ async fn main(spawner: Spawner) {
         deadlines::a_handle_tells_how_its_block_ended(),
         deadlines::another_task_can_move_a_deadline_earlier(spawner),
         periods::an_interval_does_not_drift(),
+        periods::a_late_tick_is_followed_by_a_burst_a_delay_or_a_skip(),
+        periods::a_deadline_in_a_select_ends_among_other_due_sleeps(),
         periods::a_loop_that_has_fallen_behind_starves_nothing_and_times_out(spawner),
         periods::such_a_loop_times_out_under_a_foreign_block_on(),
         limits::a_foreign_block_on_is_woken(),
@@ -69,11 +74,18 @@ async fn main(spawner: Spawner) {
         limits::an_alarm_missed_while_a_task_sets_it_still_fires(),
         limits::an_alarm_missed_while_the_interrupt_sets_it_still_fires(),
         limits::no_short_delay_is_early_or_lost(),
+        limits::a_reading_that_is_one_count_low_is_not_a_lap(),
+        limits::a_sleep_moved_to_now_does_not_keep_the_processor_awake(),
         preemption::an_interrupt_keeps_a_block_alive_and_disturbs_no_other_timer(),
         portable::check_all(&TIMER, LATENESS_ALLOWED),
-        limits::a_full_timer_loses_nothing(spawner),
-        limits::a_task_that_is_short_of_slots_shares_its_own(),
-        limits::sleeps_with_no_deadline_take_no_slot(),
+        slots::an_urgent_loop_leaves_time_for_a_watchdog(spawner, urgent),
+        slots::an_urgent_timeout_lets_a_lower_task_reply(urgent),
+        slots::a_sleep_takes_the_slot_of_an_interval_that_is_not_awaited(),
+        slots::a_task_that_is_short_of_slots_shares_its_own(),
+        slots::sleeps_with_no_deadline_take_no_slot(),
+        // These two cause overflows, so they come after those that check for none.
+        slots::scopes_leave_one_slot_for_sleeps(),
+        slots::more_tasks_than_slots_lose_nothing(spawner),
     ];
     #[cfg(feature = "embassy")]
     run![

@@ -12,7 +12,7 @@ use embassy_futures::select::select;
 use firmware::board::{self, ALARM_IRQ, Irq};
 use tickwheel_embedded::{Alarm, EmbassyAlarm, Timer};
 
-use crate::{assert_took, ms, preemption};
+use crate::{assert_took, ms, preemption, urgent_executor};
 
 pub const SLOTS: usize = 8;
 pub static TIMER: Timer<EmbassyAlarm, SLOTS> = Timer::new(EmbassyAlarm);
@@ -37,7 +37,7 @@ unsafe fn DefaultHandler(irq: i16) {
     if irq == URGENT_IRQ.0 as i16 {
         // SAFETY: this is the executor's interrupt, which `start` unmasked.
         preemption::as_handler(|| unsafe { URGENT.on_interrupt() });
-    } else {
+    } else if !urgent_executor::handle(irq) {
         assert_eq!(irq, ALARM_IRQ.0 as i16);
         board::clear_interrupt();
         firmware::embassy_driver::on_interrupt();
