@@ -97,6 +97,7 @@ pub fn headline() -> Vec<Suite> {
     let mut suites = Vec::new();
     for adapter in Adapter::BOTH {
         suites.extend(programs::timeouts(adapter));
+        suites.push(programs::sleep_in_a_select(adapter));
         suites.extend(blocks::all(adapter));
         suites.push(programs::moving_deadline(adapter));
     }

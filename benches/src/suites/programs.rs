@@ -44,6 +44,27 @@ guard!(Tickwheel, tickwheel::timeout);
 guard!(Tokio, tokio::time::timeout);
 guard!(Pingora, pingora_timeout::timeout);
 
+/// A guard that races the future with a new sleep.
+macro_rules! select_guard {
+    ($name:ident, $sleep:path) => {
+        struct $name;
+
+        impl Guard for $name {
+            async fn guard<F: Future + Send>(limit: Duration, future: F) -> F::Output {
+                tokio::select! {
+                    biased;
+                    output = future => output,
+                    () = $sleep(limit) => panic!("the sleep won"),
+                }
+            }
+        }
+    };
+}
+
+select_guard!(TickwheelSleep, tickwheel::sleep);
+select_guard!(TokioSleep, tokio::time::sleep);
+select_guard!(FuturesTimerSleep, futures_timer::Delay::new);
+
 struct Bare;
 
 impl Guard for Bare {
@@ -95,6 +116,18 @@ pub(super) fn timeouts(adapter: Adapter) -> [Suite; 4] {
         suite("each message inside an outer timeout", OneThread, nested),
         suite("a request that is a new task", OneThread, requests),
     ]
+}
+
+/// A new sleep for each message, raced with it in a `select!`.
+pub(super) fn sleep_in_a_select(adapter: Adapter) -> Suite {
+    let side = |name, program| added(name, OneThread, program, timed_messages::<Bare>);
+    let sides = vec![
+        side("tickwheel", timed_messages::<TickwheelSleep>),
+        side("tokio", timed_messages::<TokioSleep>),
+        side("futures-timer", timed_messages::<FuturesTimerSleep>),
+    ];
+    let name = format!("Sleep in a select, {adapter}: added to each message");
+    suite(name, adapter, TASKS * MESSAGES_EACH, sides)
 }
 
 /// One deadline for each task, which every message moves later.
