@@ -7,6 +7,7 @@
 //!
 //! To enter a timer of your own, implement [`Contender`] and add it to [`contenders::ALL`].
 
+pub mod callgrind;
 mod checkpoints;
 pub mod contenders;
 pub mod figures;

@@ -9,7 +9,7 @@ use hdrhistogram::Histogram;
 
 use crate::contenders::interface::{Action, Batches, Op};
 use crate::referee::{Referee, histogram};
-use crate::{Clock, Entrant, Mix, Setup, Tasks};
+use crate::{Clock, Entrant, Mix, Setup, Tasks, callgrind};
 
 /// The most operations in a batch. Each batch ends with a call to the contender's `expire`.
 pub(crate) const BATCH: usize = 256;
@@ -155,8 +155,10 @@ impl Session {
                 latency.saturating_record((sampled - start).as_nanos() as u64);
             }
         } else {
-            contender.apply(&harness.ops);
-            contender.collect(now, &mut harness.fired);
+            callgrind::counted(|| {
+                contender.apply(&harness.ops);
+                contender.collect(now, &mut harness.fired);
+            });
             harness.tally.busy += start.elapsed();
         }
 

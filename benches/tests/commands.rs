@@ -142,6 +142,29 @@ fn rows_with_no_adapter_run_beside_rows_that_install_one() {
 }
 
 #[test]
+fn a_count_leaves_out_the_labs_own_work_or_says_that_it_needs_valgrind() {
+    let row = "Wheel: move later, 1,000 timers, 2 moves a window";
+    let mut command = Command::new(SCORECARD);
+    command.args([row, "--count", "--beside=lazy-heap", "--json"]);
+    let output = command.output().unwrap();
+    if lab::callgrind::is_installed() {
+        let scores: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(scores[0]["unit"], "instructions");
+        assert_eq!(scores[0]["others"][0]["side"], "lazy-heap");
+        let folder = "callgrind/wheel-move-later-1000-timers-2-moves-a-window";
+        let folder = Path::new(SCORECARD).with_file_name(folder);
+        let profile = std::fs::read_to_string(folder.join("tickwheel-core.out")).unwrap();
+        assert!(profile.contains("tickwheel_core::") && !profile.contains("collections::Heap"));
+        assert!(!profile.contains("Referee") && !profile.contains("arm_all"));
+        assert!(scores[0]["ours"]["median"].as_f64().unwrap() > 1.0);
+    }
+
+    let output = command.env("PATH", FOLDER).output().unwrap();
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("needs valgrind"));
+}
+
+#[test]
 fn a_row_with_no_adapter_refuses_to_run_after_an_install() {
     Adapter::None.select();
     Adapter::Tokio.select();
@@ -177,6 +200,8 @@ fn a_bad_flag_is_refused_with_its_cause() {
         (WORKLOAD, "--plot out.png", "must end in .svg"),
         (WORKLOAD, "--plot absent/out.svg", "folder doesn't exist"),
         (SCORECARD, "--plot absent/out.svg", "folder doesn't exist"),
+        (SCORECARD, "--count Echo", "no counted row's name contains"),
+        (SCORECARD, "--count 1,000,000", "need --all"),
         (SCORECARD, "Weel", "no row's name contains \"Weel\""),
     ] {
         let output = run(program, flags);

@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::Suite;
-use super::in_tasks::{Loop, looping, the_clock_alone};
+use super::in_tasks::{Loop, beside_the_clock, looping};
 use crate::Adapter;
 use crate::runtimes::Scheduler::{self, OneThread, TwoWorkers};
 
@@ -59,14 +59,9 @@ pub(super) fn all(adapter: Adapter) -> [Suite; 5] {
         for (name, scheduler) in scheduler.tokio_timers() {
             sides.push(looping(name, scheduler, loops.tokio));
         }
-        sides.extend([
-            looping("pingora", scheduler, loops.pingora),
-            the_clock_alone(1),
-        ]);
-        Suite {
-            adapter,
-            ..Suite::new(format!("Timeout, {adapter}: {work}"), sides)
-        }
+        sides.push(looping("pingora", scheduler, loops.pingora));
+        let suite = Suite::new(format!("Timeout, {adapter}: {work}"), sides);
+        beside_the_clock(Suite { adapter, ..suite }.counted_on(scheduler))
     };
     [
         suite("waits once and is cancelled", OneThread, waits_once!(LIMIT)),

@@ -13,9 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::blocks::{LIMIT, wait_once};
 use super::in_tasks::looping;
 use super::{Side, Suite};
-use crate::Tasks;
 use crate::runtimes::Scheduler::{self, OneThread};
 use crate::runtimes::TOKIO;
+use crate::{Tasks, callgrind};
 
 // Every thread has the same parent, so they contend for it.
 static ROOT: LazyLock<Timeout<Pending<()>>> = LazyLock::new(|| tickwheel::timeout(None, pending()));
@@ -33,7 +33,7 @@ pub(super) fn child(scheduler: Scheduler) -> Suite {
     let threads = scheduler.threads();
     let plural = if threads == 1 { "" } else { "s" };
     let name = format!("Budget: a child made, polled and dropped, {threads} thread{plural}");
-    Suite::new(name, vec![ours, peer])
+    Suite::new(name, vec![ours, peer]).counted_on(scheduler)
 }
 
 /// The same for a child's child. `budget()` has to find its blocks, where a token is passed by hand.
@@ -50,7 +50,7 @@ pub(super) fn grandchild() -> Suite {
         (0..count).for_each(|_| run_child_token(&parent, cx));
     });
     let name = "Budget: a grandchild, with a budget() for each";
-    Suite::new(name, vec![ours, peer])
+    Suite::new(name, vec![ours, peer]).counted()
 }
 
 #[inline]
@@ -74,7 +74,7 @@ pub(super) fn move_of_a_parent(children: usize) -> Suite {
         parent_with("(with none)", 0),
     ];
     let count = indicatif::HumanCount(children as u64);
-    Suite::new(format!("Budget: a move with {count} children"), sides)
+    Suite::new(format!("Budget: a move with {count} children"), sides).counted()
 }
 
 fn parent_with(name: &'static str, children: usize) -> Side {
@@ -142,12 +142,15 @@ pub(super) fn cancellation(children: usize) -> Suite {
         operations: children as u64,
         ..Suite::new(name, vec![ours, peer, shared])
     }
+    .counted()
 }
 
 fn cancelling(name: &'static str, children: usize, once: fn(usize, &Tasks) -> Duration) -> Side {
     Side::new(name, move || {
         let tasks = Tasks::new(children);
-        Box::new(move |iterations| (0..iterations).map(|_| once(children, &tasks)).sum())
+        Box::new(move |iterations| {
+            callgrind::uncounted(|| (0..iterations).map(|_| once(children, &tasks)).sum())
+        })
     })
 }
 
@@ -168,11 +171,13 @@ fn time_cancellation<F: Future>(
 
     let (mut woken, mut waiting) = (Vec::with_capacity(count), count);
     let start = Instant::now();
-    cancel();
-    while waiting > 0 {
-        tasks.take_woken(&mut woken);
-        assert!(!woken.is_empty(), "{waiting} children were never woken");
-        waiting -= woken.drain(..).filter(|&id| ends(id)).count();
-    }
+    callgrind::counted(|| {
+        cancel();
+        while waiting > 0 {
+            tasks.take_woken(&mut woken);
+            assert!(!woken.is_empty(), "{waiting} children were never woken");
+            waiting -= woken.drain(..).filter(|&id| ends(id)).count();
+        }
+    });
     start.elapsed()
 }

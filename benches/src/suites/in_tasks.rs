@@ -9,7 +9,7 @@ use cpu_time::ProcessTime;
 use futures::future::{join, join_all};
 use tokio::runtime::{Runtime, RuntimeFlavor};
 
-use super::Side;
+use super::{Side, Suite};
 use crate::runtimes::Scheduler;
 
 /// A loop gives its thread back this often, so that the runtime does the work that was put off.
@@ -80,13 +80,16 @@ pub(super) fn looping(name: &'static str, scheduler: Scheduler, run: Loop) -> Si
     })
 }
 
-/// The least that an operation can cost if it reads the clock. An iteration has `operations`.
-pub(super) fn the_clock_alone(operations: u64) -> Side {
-    Side::new("(one clock read)", move || {
+/// Adds a side for the least that an operation can cost if it reads the clock. That side isn't
+/// counted: under valgrind a clock read is a system call, whose instructions aren't seen.
+pub(super) fn beside_the_clock(mut suite: Suite) -> Suite {
+    let operations = suite.operations;
+    suite.sides.push(Side::new("(one clock read)", move || {
         Box::new(move |iterations| {
             let start = ProcessTime::now();
             (0..iterations * operations).for_each(|_| _ = black_box(Instant::now()));
             start.elapsed()
         })
-    })
+    }));
+    suite
 }

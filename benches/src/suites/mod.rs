@@ -1,7 +1,9 @@
 //! Timed comparisons. criterion and the scorecard both run these.
 
+mod added;
 mod blocks;
 mod budgets;
+mod count;
 mod in_tasks;
 mod moves;
 mod programs;
@@ -19,9 +21,11 @@ use crate::contenders::{
     ASYNC_IO, FUTURES_TIMER, PINGORA, QUEUE, SLEEP, TOKIO, TOKIO_IDIOM, TOKIO_IDIOM_ONLY_LATER,
     TOKIO_UTIL,
 };
-use crate::runtimes::Scheduler::{OneThread, TwoWorkers};
+use crate::runtimes::Scheduler::{self, OneThread, TwoWorkers};
 use crate::{Adapter, Mix, Pattern};
 use timer_sets::{futures, wheels};
+
+pub use count::{Count, CountedSide, Work};
 
 /// Runs this many iterations, and returns the time that counts.
 pub type Stopwatch = Box<dyn FnMut(u64) -> Duration>;
@@ -39,6 +43,8 @@ pub struct Suite {
     pub span: Duration,
     /// Ours first.
     pub sides: Vec<Side>,
+    /// How to count its instructions. `None` if they depend on how threads or real time interleave.
+    pub count: Option<Count>,
 }
 
 /// One way of doing a suite's work.
@@ -46,7 +52,7 @@ pub struct Side {
     /// Ours start with "tickwheel". One in brackets is shown, but is no peer.
     pub name: &'static str,
     /// Sets it up, ready to be timed.
-    pub prepare: Box<dyn Fn() -> Stopwatch>,
+    pub prepare: Rc<dyn Fn() -> Stopwatch>,
     /// Set when a stopwatch is dropped, if it fell behind the pace that the suite's name gives.
     pub missed_pace: Rc<Cell<bool>>,
 }
@@ -61,7 +67,7 @@ impl Side {
     fn new(name: &'static str, prepare: impl Fn() -> Stopwatch + 'static) -> Side {
         Side {
             name,
-            prepare: Box::new(prepare),
+            prepare: Rc::new(prepare),
             missed_pace: Rc::default(),
         }
     }
@@ -76,6 +82,15 @@ impl Suite {
             operations: 1,
             span: Duration::from_millis(200),
             sides,
+            count: None,
+        }
+    }
+
+    /// Lets it be counted, if it runs on one thread.
+    fn counted_on(self, scheduler: Scheduler) -> Suite {
+        match scheduler {
+            OneThread => self.counted(),
+            _ => self,
         }
     }
 }

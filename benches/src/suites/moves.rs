@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::in_tasks::{looping, the_clock_alone};
+use super::in_tasks::{beside_the_clock, looping};
 use super::{Side, Suite};
 use crate::last_activity::LastActivity;
 use crate::runtimes::Scheduler::OneThread;
@@ -81,6 +81,6 @@ fn beside_tokio<const THEN_WAITS: bool>(what: &str, ours: Side) -> Suite {
             assert!(!THEN_WAITS || sleep.as_mut().poll(cx).is_pending());
         }
     });
-    let sides = vec![ours, idiom, reset, the_clock_alone(1)];
-    Suite::new(format!("Move with its clock read: {what}"), sides)
+    let name = format!("Move with its clock read: {what}");
+    beside_the_clock(Suite::new(name, vec![ours, idiom, reset]).counted())
 }

@@ -1,4 +1,4 @@
-//! What a limit adds to a whole program: its time with the limits, less its time without.
+//! Whole programs, each written with every library's limits and with none.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -8,16 +8,17 @@ use futures::future::{BoxFuture, join_all};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::time::Instant;
 
+use super::Suite;
+use super::added::{self, Program};
 use super::blocks::LIMIT;
-use super::in_tasks::{busy_runtime, the_clock_alone, time_task};
-use super::{Side, Suite};
 use crate::Adapter;
 use crate::last_activity::LastActivity;
 use crate::runtimes::Scheduler::{self, OneThread, TwoWorkers};
 
-const TASKS: u64 = 1_000;
+const MESSAGES: u64 = 100_000;
 const MESSAGES_EACH: u64 = 100;
-const REQUEST_WAVES: u64 = 20;
+const REQUESTS: u64 = 20_000;
+const REQUESTS_AT_ONCE: u64 = 1_000;
 const OUTER_LIMIT: Duration = Duration::from_secs(60);
 
 /// One way of putting a limit on a future that ends in time.
@@ -73,8 +74,6 @@ impl Guard for Bare {
     }
 }
 
-type Program = fn() -> BoxFuture<'static, ()>;
-
 /// One program, written with each library's timeout and with none.
 struct Programs {
     tickwheel: Program,
@@ -98,18 +97,17 @@ macro_rules! programs {
 
 pub(super) fn timeouts(adapter: Adapter) -> [Suite; 4] {
     let suite = |work, scheduler: Scheduler, programs: Programs| {
-        let side = |name, scheduler, program| added(name, scheduler, program, programs.bare);
-        let mut sides = vec![side("tickwheel", scheduler, programs.tickwheel)];
+        let mut sides = vec![("tickwheel", scheduler, programs.tickwheel)];
         for (name, scheduler) in scheduler.tokio_timers() {
-            sides.push(side(name, scheduler, programs.tokio));
+            sides.push((name, scheduler, programs.tokio));
         }
-        sides.push(side("pingora", scheduler, programs.pingora));
+        sides.push(("pingora", scheduler, programs.pingora));
         let name = format!("Timeout, {adapter}: added to {work}");
-        suite(name, adapter, programs.operations, sides)
+        added::suite(name, adapter, programs.operations, &sides, programs.bare)
     };
-    let messages = || programs!(timed_messages, TASKS * MESSAGES_EACH);
-    let nested = programs!(nested_messages, TASKS * MESSAGES_EACH);
-    let requests = programs!(requests, TASKS * REQUEST_WAVES);
+    let messages = || programs!(timed_messages, MESSAGES);
+    let nested = programs!(nested_messages, MESSAGES);
+    let requests = programs!(requests, REQUESTS);
     [
         suite("each message, one thread", OneThread, messages()),
         suite("each message, two workers", TwoWorkers, messages()),
@@ -120,26 +118,36 @@ pub(super) fn timeouts(adapter: Adapter) -> [Suite; 4] {
 
 /// A new sleep for each message, raced with it in a `select!`.
 pub(super) fn sleep_in_a_select(adapter: Adapter) -> Suite {
-    let side = |name, program| added(name, OneThread, program, timed_messages::<Bare>);
-    let sides = vec![
-        side("tickwheel", timed_messages::<TickwheelSleep>),
-        side("tokio", timed_messages::<TokioSleep>),
-        side("futures-timer", timed_messages::<FuturesTimerSleep>),
+    let sides: [(_, Program); 3] = [
+        ("tickwheel", timed_messages::<TickwheelSleep>),
+        ("tokio", timed_messages::<TokioSleep>),
+        ("futures-timer", timed_messages::<FuturesTimerSleep>),
     ];
-    let name = format!("Sleep in a select, {adapter}: added to each message");
-    suite(name, adapter, TASKS * MESSAGES_EACH, sides)
+    added_to_each_message("Sleep in a select", adapter, sides)
 }
 
 /// One deadline for each task, which every message moves later.
 pub(super) fn moving_deadline(adapter: Adapter) -> Suite {
-    let side = |name, program| added(name, OneThread, program, timed_messages::<Bare>);
-    let sides = vec![
-        side("tickwheel", || pairs(Player::play_in_idle_scope)),
-        side("tokio-idiom", || pairs(Player::play_with_last_activity)),
-        side("tokio", || pairs(Player::play_with_reset)),
+    let sides: [(_, Program); 3] = [
+        ("tickwheel", |count| {
+            pairs(count, Player::play_in_idle_scope)
+        }),
+        ("tokio-idiom", |count| {
+            pairs(count, Player::play_with_last_activity)
+        }),
+        ("tokio", |count| pairs(count, Player::play_with_reset)),
     ];
-    let name = format!("Idle limit, {adapter}: added to each message");
-    suite(name, adapter, TASKS * MESSAGES_EACH, sides)
+    added_to_each_message("Idle limit", adapter, sides)
+}
+
+fn added_to_each_message(
+    what: &str,
+    adapter: Adapter,
+    sides: [(&'static str, Program); 3],
+) -> Suite {
+    let name = format!("{what}, {adapter}: added to each message");
+    let sides = sides.map(|(name, program)| (name, OneThread, program));
+    added::suite(name, adapter, MESSAGES, &sides, timed_messages::<Bare>)
 }
 
 /// One of two tasks that send a message back and forth.
@@ -202,7 +210,7 @@ impl Player {
     }
 }
 
-fn pairs<F>(play: fn(Player) -> F) -> BoxFuture<'static, ()>
+fn pairs<F>(messages: u64, play: fn(Player) -> F) -> BoxFuture<'static, ()>
 where
     F: Future<Output = ()> + Send + 'static,
 {
@@ -213,54 +221,27 @@ where
             [(answer, served), (serve, answered)]
                 .map(|(sender, receiver)| tokio::spawn(play(Player { sender, receiver })))
         };
-        let tasks: Vec<_> = (0..TASKS / 2).flat_map(pair).collect();
+        let tasks: Vec<_> = (0..messages / MESSAGES_EACH / 2).flat_map(pair).collect();
         join_all(tasks).await.into_iter().for_each(Result::unwrap);
     })
 }
 
-fn timed_messages<G: Guard>() -> BoxFuture<'static, ()> {
-    pairs(Player::play::<G>)
+fn timed_messages<G: Guard>(messages: u64) -> BoxFuture<'static, ()> {
+    pairs(messages, Player::play::<G>)
 }
 
-fn nested_messages<G: Guard>() -> BoxFuture<'static, ()> {
-    pairs(|player| G::guard(OUTER_LIMIT, player.play::<G>()))
+fn nested_messages<G: Guard>(messages: u64) -> BoxFuture<'static, ()> {
+    pairs(messages, |player| G::guard(OUTER_LIMIT, player.play::<G>()))
 }
 
 /// Tasks that each wait once and end, a thousand at a time.
-fn requests<G: Guard>() -> BoxFuture<'static, ()> {
-    Box::pin(async {
-        for _ in 0..REQUEST_WAVES {
+fn requests<G: Guard>(count: u64) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        for _ in 0..count / REQUESTS_AT_ONCE {
             let request = |_| tokio::spawn(G::guard(LIMIT, tokio::task::yield_now()));
-            for task in Vec::from_iter((0..TASKS).map(request)) {
+            for task in Vec::from_iter((0..REQUESTS_AT_ONCE).map(request)) {
                 task.await.unwrap();
             }
         }
     })
-}
-
-/// The time that `program` takes beyond that of `bare`.
-fn added(name: &'static str, scheduler: Scheduler, program: Program, bare: Program) -> Side {
-    Side::new(name, move || {
-        let runtime = busy_runtime(scheduler);
-        Box::new(move |iterations| {
-            // The two take turns, so that a change in the machine's speed falls on both.
-            let (mut whole, mut without) = (Duration::ZERO, Duration::ZERO);
-            for _ in 0..iterations {
-                whole += time_task(&runtime, program());
-                without += time_task(&runtime, bare());
-            }
-            // criterion refuses a time of zero.
-            whole.saturating_sub(without).max(Duration::from_nanos(1))
-        })
-    })
-}
-
-fn suite(name: String, adapter: Adapter, operations: u64, mut sides: Vec<Side>) -> Suite {
-    sides.push(the_clock_alone(operations));
-    Suite {
-        adapter,
-        operations,
-        span: Duration::from_millis(400),
-        ..Suite::new(name, sides)
-    }
 }

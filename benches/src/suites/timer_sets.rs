@@ -6,17 +6,22 @@ use std::time::Duration;
 
 use cpu_time::{ProcessTime, ThreadTime};
 
-use super::{Side, Suite};
+use super::count::COUNTED_OPERATIONS;
+use super::{Count, CountedSide, Side, Suite};
 use crate::contenders::{BTREE, HEAP, LAZY_HEAP, NEXUS, TIMER_QUEUE, WHEEL};
 use crate::rounds::{Plan, Rounds};
 use crate::session::{Session, Tally};
-use crate::{Clock, Entrant, Pace, Pattern};
+use crate::{Clock, Entrant, Pace, Pattern, callgrind};
 
 /// From this size the slowest peers are left out: each would take minutes. `workload` still runs them.
 const LARGE: usize = 100_000;
 
 /// A paced row in real time allows this for each visit, so that tokio can keep the pace.
 const PACED_VISIT: Duration = Duration::from_nanos(200);
+
+/// The window of a count in real time. Under callgrind a round takes longer than the usual window,
+/// and every timer would expire. In this one none does.
+const COUNTED_WINDOW: Duration = Duration::from_secs(600);
 
 pub(super) fn wheels(pattern: Pattern, timers: usize, visits: Option<u32>) -> Suite {
     let is_small = timers < LARGE;
@@ -33,7 +38,12 @@ pub(super) fn wheels(pattern: Pattern, timers: usize, visits: Option<u32>) -> Su
         _ => (Plan::VIRTUAL_WINDOW, visits.unwrap_or(Plan::VIRTUAL_VISITS)),
     };
     let plan = plan(pattern, timers, window, visits);
-    suite("Wheel", entrants, plan, rounds.into())
+    let count = Some(Count {
+        is_extra: !is_small,
+        ..count(entrants, plan, rounds.into())
+    });
+    let suite = suite("Wheel", entrants, plan, rounds.into());
+    Suite { count, ..suite }
 }
 
 /// `entrants` are ours, the two best peers, and then slow peers.
@@ -45,17 +55,29 @@ pub(super) fn futures(
     visits: Option<u32>,
 ) -> Suite {
     let has_slow_peers = timers < LARGE && visits.is_none();
-    let count = if has_slow_peers {
-        entrants.len()
+    let entrants = if has_slow_peers {
+        entrants
     } else {
-        entrants.len().min(3)
+        &entrants[..entrants.len().min(3)]
     };
     let paced_window = PACED_VISIT * visits.unwrap_or(0) * timers as u32;
     let window = Plan::real_window(timers).max(paced_window);
     let plan = plan(pattern, timers, window, visits);
-    let suite = suite(kind, &entrants[..count], plan, 1);
+    let suite = suite(kind, entrants, plan, 1);
     let span = suite.span.max(2 * window);
-    Suite { span, ..suite }
+    // In the other rows, much of the work is for timers that come due.
+    let seldom_expires =
+        visits.is_none() && matches!(pattern, Pattern::Heartbeats | Pattern::Requests);
+    let plan = Plan {
+        window: COUNTED_WINDOW,
+        ..plan
+    };
+    let count = seldom_expires.then(|| count(entrants, plan, 1));
+    Suite {
+        span,
+        count,
+        ..suite
+    }
 }
 
 fn plan(pattern: Pattern, timers: usize, window: Duration, visits: Option<u32>) -> Plan {
@@ -96,13 +118,32 @@ fn side(entrant: Entrant, plan: Plan, rounds: u64) -> Side {
     let missed_pace = Rc::new(Cell::new(false));
     let flag = Rc::clone(&missed_pace);
     let side = Side::new(entrant.name, move || {
-        let mut run = Run::warmed_up(entrant, plan, flag.clone());
+        let mut run = Run::armed(entrant, plan, flag.clone());
+        run.pass_a_window();
         Box::new(move |iterations| run.time(iterations * rounds))
     });
     Side {
         missed_pace,
         ..side
     }
+}
+
+/// An iteration is this many `rounds`, and only whole iterations are counted.
+fn count(entrants: &[Entrant], plan: Plan, rounds: u64) -> Count {
+    let rounds = rounds * COUNTED_OPERATIONS.div_ceil(rounds * plan.timers as u64);
+    Count::new(entrants.iter().map(|&entrant| {
+        CountedSide::new(entrant.name, move || {
+            let mut run = Run::armed(entrant, plan, Rc::default());
+            match entrant.clock {
+                Clock::Virtual => run.pass_a_window(),
+                Clock::Real => run.rounds.run_one(&mut run.session),
+            }
+            Box::new(move || {
+                callgrind::uncounted(|| run.time(rounds));
+                run.session.harness.tally.ops
+            })
+        })
+    }))
 }
 
 struct Run {
@@ -116,15 +157,10 @@ struct Run {
 }
 
 impl Run {
-    fn warmed_up(entrant: Entrant, plan: Plan, missed_pace: Rc<Cell<bool>>) -> Run {
+    fn armed(entrant: Entrant, plan: Plan, missed_pace: Rc<Cell<bool>>) -> Run {
         let mut rounds = Rounds::new(entrant.clock, plan);
         let mut session = rounds.harness(entrant).start();
         rounds.arm_all(&mut session);
-        // From the first window's end, work that was put off comes back as fast as it is made.
-        while rounds.windows(&session) < 1.0 {
-            rounds.run_one(&mut session);
-        }
-        rounds.count_from_now(&session);
         Run {
             name: entrant.name,
             timers: plan.timers as u64,
@@ -133,6 +169,14 @@ impl Run {
             pace: None,
             missed_pace,
         }
+    }
+
+    /// From the first window's end, work that was put off comes back as fast as it is made.
+    fn pass_a_window(&mut self) {
+        while self.rounds.windows(&self.session) < 1.0 {
+            self.rounds.run_one(&mut self.session);
+        }
+        self.rounds.count_from_now(&self.session);
     }
 
     fn time(&mut self, rounds: u64) -> Duration {

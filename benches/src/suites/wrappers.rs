@@ -53,21 +53,21 @@ macro_rules! reader_sides {
 }
 
 pub(super) fn ready_item() -> Suite {
-    Suite::new("Idle stream: item ready", stream_sides!(take_ready))
+    Suite::new("Idle stream: item ready", stream_sides!(take_ready)).counted()
 }
 
 pub(super) fn awaited_item() -> Suite {
     let sides = stream_sides!(bounce_items);
-    there_and_back(Suite::new("Idle stream: item waited for", sides))
+    there_and_back(Suite::new("Idle stream: item waited for", sides)).counted()
 }
 
 pub(super) fn ready_read() -> Suite {
-    Suite::new("Idle reader: bytes ready", reader_sides!(read_ready))
+    Suite::new("Idle reader: bytes ready", reader_sides!(read_ready)).counted()
 }
 
 pub(super) fn awaited_read() -> Suite {
     let sides = reader_sides!(bounce_bytes);
-    there_and_back(Suite::new("Idle reader: bytes waited for", sides))
+    there_and_back(Suite::new("Idle reader: bytes waited for", sides)).counted()
 }
 
 fn there_and_back(suite: Suite) -> Suite {

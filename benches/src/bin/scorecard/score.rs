@@ -33,6 +33,16 @@ impl Figure {
 }
 
 impl Score {
+    /// The first figure is ours.
+    pub fn new(name: &str, unit: &str, mut figures: impl Iterator<Item = Figure>) -> Score {
+        Score {
+            name: name.into(),
+            unit: unit.into(),
+            ours: figures.next().expect("a row has our side"),
+            others: figures.collect(),
+        }
+    }
+
     /// The sides take turns, so that a change in the machine's speed falls on them all.
     pub fn measure(row: &Row, samples: Option<u8>) -> Score {
         row.adapter.select();
@@ -49,7 +59,7 @@ impl Score {
         // This fails if a row with no adapter has installed one along the way.
         row.adapter.select();
 
-        let mut figures = row
+        let figures = row
             .probes
             .iter()
             .zip(columns)
@@ -58,12 +68,7 @@ impl Score {
                 spread: Spread::of(column),
                 missed_pace: probe.missed_pace.get(),
             });
-        Score {
-            name: row.name.clone(),
-            unit: row.unit.into(),
-            ours: figures.next().expect("a row has our side"),
-            others: figures.collect(),
-        }
+        Score::new(&row.name, row.unit, figures)
     }
 
     pub fn best_peer(&self) -> Option<&Figure> {
