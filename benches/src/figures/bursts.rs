@@ -26,7 +26,8 @@ fn held(burst: &str, threads: usize, one_in: usize) -> Row {
     Row {
         name: format!("Memory: held after {burst}"),
         adapter: Adapter::Tokio,
-        unit: "KB",
+        units: &["KB"],
+        is_extra: false,
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
 }
@@ -59,7 +60,8 @@ pub(super) fn longest_arming() -> Row {
     Row {
         name: "Pause: the longest of 1,000,000 armings".into(),
         adapter: Adapter::Tokio,
-        unit: "µs",
+        units: &["µs"],
+        is_extra: false,
         probes: vec![
             Probe::new("tickwheel", || longest_micros(tickwheel::sleep)),
             Probe::new("tokio", || longest_micros(tokio::time::sleep)),

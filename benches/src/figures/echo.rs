@@ -25,7 +25,8 @@ pub(super) fn server_cpu() -> Row {
     Row {
         name: "Echo server: 5,000 connections, CPU time for each echo".into(),
         adapter: Adapter::Tokio,
-        unit: "µs",
+        units: &["µs"],
+        is_extra: false,
         probes: vec![
             probe("tickwheel, idle wrapper", wrapped),
             probe("tickwheel, timeout", tickwheel_timeout),

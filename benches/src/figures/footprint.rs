@@ -32,7 +32,8 @@ fn bytes_row(what: String, counts: RangeInclusive<usize>) -> Row {
     Row {
         name: format!("Memory: {what}, future included"),
         adapter: Adapter::Tokio,
-        unit: "bytes",
+        units: &["bytes"],
+        is_extra: false,
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
 }
@@ -72,7 +73,8 @@ pub(super) fn bytes_in_a_wheel(pattern: Pattern, work: &str) -> Row {
     Row {
         name: format!("Memory: each of 10,000 timers in a wheel, {work}"),
         adapter: Adapter::Tokio,
-        unit: "bytes",
+        units: &["bytes"],
+        is_extra: false,
         probes: [WHEEL, LAZY_HEAP, TIMER_QUEUE].map(probe).into(),
     }
 }
@@ -100,7 +102,8 @@ pub(super) fn steady_allocations() -> Row {
     Row {
         name: "Allocations: 1,000,000 times arm, move both ways, cancel".into(),
         adapter: Adapter::Tokio,
-        unit: "calls",
+        units: &["calls"],
+        is_extra: false,
         probes: vec![Probe::new("tickwheel", ours), Probe::new("tokio", tokio)],
     }
 }

@@ -70,7 +70,8 @@ fn row(adapter: Adapter, waits: &str, probes: Vec<Probe>) -> Row {
     Row {
         name: format!("Lateness, {adapter}: {waits}"),
         adapter,
-        unit: "µs",
+        units: &["µs"],
+        is_extra: false,
         probes,
     }
 }

@@ -19,7 +19,8 @@ pub(super) fn during_a_turn() -> Row {
     Row {
         name: "Lock wait: an arming's 99th percentile, while 1,000,000 come due".into(),
         adapter: Adapter::Tokio,
-        unit: "µs",
+        units: &["µs"],
+        is_extra: false,
         probes: vec![
             Probe::new("tickwheel", || wait_micros(1_000_000)),
             Probe::new("(while 10,000 do)", || wait_micros(10_000)),

@@ -5,6 +5,8 @@ mod echo;
 mod footprint;
 mod lateness;
 mod lock_wait;
+mod overload;
+mod polls;
 
 use std::cell::Cell;
 use std::fmt;
@@ -14,15 +16,17 @@ use std::time::{Duration, Instant};
 use crate::suites::{self, Stopwatch, Suite};
 use crate::{Adapter, Pattern};
 
-/// One quantity, measured for tickwheel and for what it is compared with. Less is better.
+/// One piece of work, measured for tickwheel and for what it is compared with. Less is better.
 #[derive(Debug)]
 pub struct Row {
     /// What is measured.
     pub name: String,
     /// To be selected before a sample is taken.
     pub adapter: Adapter,
-    /// Its unit.
-    pub unit: &'static str,
+    /// The unit of each figure that a sample gives. Most rows have one.
+    pub units: &'static [&'static str],
+    /// Whether it is part of a long sweep, which runs only on request.
+    pub is_extra: bool,
     /// Ours first.
     pub probes: Vec<Probe>,
 }
@@ -32,14 +36,18 @@ pub struct Probe {
     /// Ours start with "tickwheel". One in brackets is shown, but is no peer; a row with no
     /// peer gets no ratio.
     pub name: &'static str,
-    /// The sample.
-    pub measure: Box<dyn Fn() -> f64>,
+    /// The sample: a figure for each of the row's units.
+    pub measure: Box<dyn Fn() -> Vec<f64>>,
     /// Whether any sample fell behind the pace that the row's name gives.
     pub missed_pace: Rc<Cell<bool>>,
 }
 
 impl Probe {
     fn new(name: &'static str, measure: impl Fn() -> f64 + 'static) -> Probe {
+        Probe::with_figures(name, move || vec![measure()])
+    }
+
+    fn with_figures(name: &'static str, measure: impl Fn() -> Vec<f64> + 'static) -> Probe {
         Probe {
             name,
             measure: Box::new(measure),
@@ -57,6 +65,8 @@ impl fmt::Debug for Probe {
 /// Every row.
 pub fn all() -> Vec<Row> {
     let timed = suites::headline().into_iter().map(Row::from);
+    let overload = Adapter::BOTH.into_iter().flat_map(overload::all);
+    let polls = Adapter::BOTH.map(polls::in_one_set);
     let lateness = Adapter::BOTH.into_iter().flat_map(lateness::on_tokio);
     let others = [
         lateness::sleeps_on_smol(),
@@ -73,7 +83,12 @@ pub fn all() -> Vec<Row> {
         lock_wait::during_a_turn(),
         echo::server_cpu(),
     ];
-    timed.chain(lateness).chain(others).collect()
+    timed
+        .chain(overload)
+        .chain(polls)
+        .chain(lateness)
+        .chain(others)
+        .collect()
 }
 
 impl From<Suite> for Row {
@@ -82,13 +97,14 @@ impl From<Suite> for Row {
             name: side.name,
             missed_pace: side.missed_pace,
             measure: Box::new(move || {
-                nanos_per_iteration((side.prepare)(), suite.span) / suite.operations as f64
+                vec![nanos_per_iteration((side.prepare)(), suite.span) / suite.operations as f64]
             }),
         };
         Row {
             name: suite.name,
             adapter: suite.adapter,
-            unit: "ns",
+            units: &["ns"],
+            is_extra: false,
             probes: suite.sides.into_iter().map(probe).collect(),
         }
     }

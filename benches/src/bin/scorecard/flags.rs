@@ -45,7 +45,7 @@ pub struct Flags {
 
 impl Flags {
     pub fn measured_rows(&self) -> anyhow::Result<Vec<Row>> {
-        let mut rows = self.choose(figures::all(), "row", |row| (&row.name, false))?;
+        let mut rows = self.choose(figures::all(), "row", |row| (&row.name, row.is_extra))?;
         for row in &mut rows {
             self.keep_chosen_sides(&mut row.probes, |probe| probe.name);
         }

@@ -58,44 +58,50 @@ fn count(flags: &Flags) -> anyhow::Result<Vec<Score>> {
         callgrind::is_installed(),
         "counting instructions needs valgrind, which isn't installed"
     );
-    let count = |row: &count::CountedRow| {
-        with_progress(&row.name, || row.score(&flags.for_child(&row.name)))
-    };
-    rows.iter().map(count).collect()
+    let names = rows.iter().map(|row| &row.name);
+    with_progress(names.zip(&rows), |row| {
+        Ok(vec![row.score(&flags.for_child(&row.name))?])
+    })
 }
 
 fn measure(flags: &Flags) -> anyhow::Result<Vec<Score>> {
     match &flags.measured_rows()?[..] {
-        [row] => Ok(vec![Score::measure(row, flags.samples)]),
-        rows => rows
-            .iter()
-            .map(|row| with_progress(&row.name, || measure_in_a_new_process(flags, &row.name)))
-            .collect(),
+        [row] => Ok(Score::measure(row, flags.samples)),
+        rows => {
+            let names = rows.iter().map(|row| &row.name);
+            with_progress(names.zip(rows), |row| {
+                measure_in_a_new_process(flags, &row.name)
+            })
+        }
     }
 }
 
 /// `install()` can't be undone, and some peers leave a thread running. In a process of its own,
 /// a row meets neither.
-fn measure_in_a_new_process(flags: &Flags, row: &str) -> anyhow::Result<Score> {
+fn measure_in_a_new_process(flags: &Flags, row: &str) -> anyhow::Result<Vec<Score>> {
     let output = Command::new(std::env::current_exe()?)
         .args(flags.for_child(row))
         .arg("--json")
         .stderr(Stdio::inherit())
         .output()?;
     ensure!(output.status.success(), "{row:?} failed: {}", output.status);
-    let [score]: [Score; 1] = serde_json::from_slice(&output.stdout)?;
-    Ok(score)
+    Ok(serde_json::from_slice(&output.stdout)?)
 }
 
-/// Prints the row's name, and then its figures and how long they took.
-fn with_progress(
-    row: &str,
-    score: impl FnOnce() -> anyhow::Result<Score>,
-) -> anyhow::Result<Score> {
-    eprintln!("{row}");
-    let start = Instant::now();
-    let score = score()?;
-    let figures = report::cells(&score)[1..].join("  ");
-    eprintln!("  {figures}  [{:.0?}]", start.elapsed());
-    Ok(score)
+/// Scores each row in turn. Prints its name, and then its figures and how long they took.
+fn with_progress<'a, R>(
+    rows: impl Iterator<Item = (&'a String, R)>,
+    score: impl Fn(R) -> anyhow::Result<Vec<Score>>,
+) -> anyhow::Result<Vec<Score>> {
+    let mut scores = Vec::new();
+    for (name, row) in rows {
+        eprintln!("{name}");
+        let start = Instant::now();
+        for score in score(row)? {
+            let figures = report::cells(&score)[1..].join("  ");
+            eprintln!("  {figures}  [{:.0?}]", start.elapsed());
+            scores.push(score);
+        }
+    }
+    Ok(scores)
 }

@@ -43,8 +43,10 @@ impl Score {
         }
     }
 
+    /// A score for each of the row's units.
+    ///
     /// The sides take turns, so that a change in the machine's speed falls on them all.
-    pub fn measure(row: &Row, samples: Option<u8>) -> Score {
+    pub fn measure(row: &Row, samples: Option<u8>) -> Vec<Score> {
         row.adapter.select();
         let mut columns = vec![Vec::new(); row.probes.len()];
         let start = Instant::now();
@@ -59,16 +61,16 @@ impl Score {
         // This fails if a row with no adapter has installed one along the way.
         row.adapter.select();
 
-        let figures = row
-            .probes
-            .iter()
-            .zip(columns)
-            .map(|(probe, column)| Figure {
+        let score = |(index, unit): (usize, &&str)| {
+            let sides = row.probes.iter().zip(&columns);
+            let figures = sides.map(|(probe, column)| Figure {
                 side: probe.name.into(),
-                spread: Spread::of(column),
+                spread: Spread::of(column.iter().map(|sample| sample[index])),
                 missed_pace: probe.missed_pace.get(),
             });
-        Score::new(&row.name, row.unit, figures)
+            Score::new(&row.name, unit, figures)
+        };
+        row.units.iter().enumerate().map(score).collect()
     }
 
     pub fn best_peer(&self) -> Option<&Figure> {
