@@ -59,26 +59,95 @@ fn an_id_is_any_text_and_its_case_matters() {
 }
 
 #[test]
+fn a_quote_in_an_id_is_read_the_same_with_or_without_quotes_around_it() {
+    let rows = "0,arm,5\" pipe,9\n1,move,\"5\"\" pipe\" ,9\n2,arm,\"\"\"\",9\n3,arm,5 pipe,9\n";
+    let trace = read(&format!("{HEADER}{rows}"));
+    assert_eq!((trace.rows(), trace.timers()), (4, 3));
+}
+
+#[test]
+fn a_whole_number_is_read_exactly_however_it_is_written() {
+    for (written, number) in [
+        ("1e+06", 1_000_000_u64),
+        ("1E6", 1_000_000),
+        ("1.1e+05", 110_000),
+        ("3.000000000000000000e+04", 30_000),
+        ("30000.00", 30_000),
+        ("30000.000", 30_000),
+        ("30.00", 30),
+        ("30000.", 30_000),
+        ("0.000", 0),
+        ("1.23456789012E+11", 123_456_789_012),
+    ] {
+        let trace = |n: &str| read(&format!("{HEADER}0,arm,a,{n}\n{n},arm,b,1\n"));
+        assert_eq!(trace(written).span(), Duration::from_micros(number));
+        let plain = trace(&number.to_string());
+        assert_eq!(format!("{:?}", trace(written)), format!("{plain:?}"));
+    }
+    for times in [
+        ["1.7e+15", "1.700000000000001e+15"],
+        ["18446744073709551614.00", "18446744073709551615.0"],
+    ] {
+        let rows = times.map(|time| format!("{time},move,a,1\n")).concat();
+        assert_eq!(read(&format!("{HEADER}{rows}")).span().as_micros(), 1);
+    }
+}
+
+#[test]
+fn an_id_that_is_not_armed_can_be_moved_or_cancelled_at_any_time() {
+    let rows = "0,arm,a,1\n0,arm,b,1\n0,cancel,unknown,\n\
+                60000000,move,a,1\n60000000,cancel,b,\n60000000,move,new,1\n";
+    for outcome in replays(&read(&format!("{HEADER}{rows}"))) {
+        assert_eq!((outcome.operations, outcome.fired), (4, 4));
+    }
+    assert_eq!(error(format!("{HEADER}0,cancel,a,")), "no row arms a timer");
+}
+
+#[test]
+fn an_id_that_is_armed_again_outlives_its_expired_timer() {
+    let rows = "0,arm,a,1\n2,arm,a,9000000\n5000000,arm,a,1\n";
+    let message = error(format!("{HEADER}{rows}"));
+    assert!(message.starts_with("line 4: \"a\" is armed already"));
+}
+
+#[test]
 fn a_bad_row_is_refused_with_its_line_and_the_cause() {
     for (row, cause) in [
         (
             "500,reset,a,1",
             "the op \"reset\" is not arm, move or cancel",
         ),
-        ("5e2,move,a,1", "time_us is \"5e2\""),
+        ("5e-2,move,a,1", "time_us is \"5e-2\""),
+        (
+            "1.7E+15,move,a,1",
+            "time_us is \"1.7E+15\", which a spreadsheet has rounded",
+        ),
+        ("500,move,a,1.50", "limit_us is \"1.50\""),
+        ("500,move,a,1e30", "limit_us is \"1e30\""),
+        ("500,move,a,NaN", "limit_us is \"NaN\""),
+        ("500,move,a,\"30,000\"", "limit_us is \"30,000\""),
         ("500,move,a,-1", "limit_us is \"-1\""),
-        ("500,move,a,30.000", "limit_us is \"30.000\""),
+        (
+            "500,move,a,30.000",
+            "limit_us is \"30.000\", whose point may",
+        ),
         ("500,move,a", "limit_us is empty"),
         ("500,arm,,1", "the id is empty"),
         ("500,move,a,30,000", "there are more fields"),
         ("500,arm,\"c,1\n600,arm,d,1", "a quote is never closed"),
         ("399,move,a,1", "time_us goes back from 400 to 399"),
         ("500,arm,a,1", "\"a\" is armed already"),
-        ("500,move,\"c\nd\",1", "\"c\\nd\" has not been armed"),
+        ("500,arm,\"c\nd\",x", "limit_us is \"x\""),
         (
-            "500,cancel,\"b,1\",",
-            "\"b,1\" has not been armed, or has been",
+            "500,arm,\"c,1\n600,arm,d,1\n700,arm,\"e,1",
+            "a quote isn't closed until line 10",
         ),
+        (
+            "500,arm,\"c,1\n600,arm,d\",1",
+            "a quote isn't closed until line 9",
+        ),
+        ("500,arm,\"c\"d,1", "text follows a closing quote"),
+        ("500,arm,\"c\" \"d\",1", "text follows a closing quote"),
         (
             "500,move,a,18446744073709551615",
             "limit_us is over 365 days",
@@ -106,6 +175,8 @@ fn a_bad_header_is_refused_with_what_it_should_be() {
         error("time_us,op,id,ID,limit_us"),
         "line 1: the header has two columns id"
     );
+    let message = error(format!("{},\"note\n{ROWS}", HEADER.trim()));
+    assert!(message.starts_with("line 1: a quote"), "{message}");
     let utf_16 = Vec::from_iter(HEADER.encode_utf16().flat_map(u16::to_le_bytes));
     for file in [ROWS.into(), HEADER.replace(',', ";").into(), utf_16] {
         let message = error(file);

@@ -1,6 +1,8 @@
 //! A recording of what a program did with its timers, to replay against any contender.
 
+mod micros;
 mod numbering;
+mod quotes;
 mod replay;
 mod rows;
 
@@ -30,8 +32,8 @@ const MOST_MICROS: u64 = 365 * 24 * 3_600 * 1_000_000;
 /// ```
 ///
 /// Rows are in order of time, and times count from any origin. A limit counts from its row's time.
-/// A timer expires if no row moves or cancels it before its deadline. After that a `move` arms it
-/// again, and a `cancel` does nothing.
+/// A timer expires if no row moves or cancels it before its deadline. For an id that isn't armed,
+/// a `move` arms it and a `cancel` does nothing.
 #[derive(Debug)]
 pub struct Trace {
     events: Vec<Event>,
@@ -54,17 +56,22 @@ impl Trace {
     pub fn read(csv: impl Read) -> anyhow::Result<Trace> {
         let mut rows = Rows::new(csv)?;
         let mut numbering = Numbering::default();
-        let (mut events, mut count) = (Vec::new(), 0);
+        let (mut events, mut count) = (Vec::<Event>::new(), 0);
         while rows.advance()? {
             count += 1;
             let mut next_event = || {
                 let most = HumanCount(MOST_ROWS as u64);
                 ensure!(count <= MOST_ROWS, "the limit is {most} rows");
+                events
+                    .try_reserve(1)
+                    .context("the trace doesn't fit in memory")?;
                 numbering.event(rows.row()?)
             };
-            events.extend(next_event().with_context(|| format!("line {}", rows.line()))?);
+            let event = next_event().with_context(|| format!("line {}", rows.line()))?;
+            events.extend(event);
         }
         ensure!(count > 0, "there are no rows after the header");
+        ensure!(!events.is_empty(), "no row arms a timer");
         let longest_limit = events.iter().map(|event| event.limit).max();
         Ok(Trace {
             longest_limit: Duration::from_micros(longest_limit.unwrap_or(0)),

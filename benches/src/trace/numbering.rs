@@ -1,9 +1,11 @@
 //! Checks that a trace's rows make sense in order, and gives their ids the numbers that contenders use.
 //!
-//! A number is used again once its timer has gone. So a contender holds as many timers as the program
-//! did, although each request may have had an id of its own.
+//! Once a timer has gone, its id is forgotten and its number is used again. So the reader and a
+//! contender hold as many timers as the program did, although each request may have had an id of its
+//! own. It also means that an id that was never armed can't be told from one that has expired.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use anyhow::{bail, ensure};
 use indicatif::HumanCount;
@@ -19,10 +21,10 @@ pub(super) const KEPT_MICROS: u64 = 1_000_000;
 
 #[derive(Default)]
 pub(super) struct Numbering {
-    /// The ids that have been armed and not cancelled.
-    keys: HashMap<Box<[u8]>, Key>,
-    /// The number of each timer, under its deadline.
-    taken: Wheel<u32>,
+    /// The latest timer in `taken` for each id.
+    keys: HashMap<Rc<[u8]>, Key>,
+    /// The number and the id of each timer, under its deadline.
+    taken: Wheel<(u32, Rc<[u8]>)>,
     free: Vec<u32>,
     /// The times of the first row and of the latest, as they were written.
     times: Option<(u64, u64)>,
@@ -34,7 +36,7 @@ impl Numbering {
         self.taken.len() + self.free.len()
     }
 
-    /// What a row does. `None` if it cancels a timer that has expired.
+    /// What a row does. `None` if it cancels a timer that isn't armed.
     pub fn event(&mut self, row: Row<'_>) -> anyhow::Result<Option<Event>> {
         let time = self.advance_to(row.time)?;
         ensure!(row.limit <= MOST_MICROS, "limit_us is over 365 days");
@@ -47,12 +49,9 @@ impl Numbering {
             (Action::Arm, Some(_)) => {
                 bail!("{} is armed already: move it, or cancel it first", id())
             }
-            (Action::Move | Action::Cancel, None) if known.is_none() => {
-                bail!("{} has not been armed, or has been cancelled", id())
-            }
             (Action::Cancel, _) => {
                 self.keys.remove(row.id);
-                let Some(timer) = armed.and_then(|key| self.taken.remove(key)) else {
+                let Some((timer, _)) = armed.and_then(|key| self.taken.remove(key)) else {
                     return Ok(None);
                 };
                 self.free.push(timer);
@@ -60,7 +59,7 @@ impl Numbering {
             }
             (_, Some(key)) => {
                 self.taken.reschedule(key, deadline)?;
-                (Action::Move, *self.taken.get(key).expect("a live key"))
+                (Action::Move, self.taken.get(key).expect("a live key").0)
             }
             (_, None) => (Action::Arm, self.arm(row.id, deadline)?),
         };
@@ -72,7 +71,7 @@ impl Numbering {
         }))
     }
 
-    /// Frees the numbers of timers that expired a while ago. Returns the time since the first row.
+    /// Forgets the timers that expired a while ago. Returns the time since the first row.
     fn advance_to(&mut self, written: u64) -> anyhow::Result<u64> {
         let (first, latest) = self.times.unwrap_or((written, written));
         ensure!(
@@ -87,7 +86,16 @@ impl Numbering {
         );
         if let Some(long_ago) = time.checked_sub(KEPT_MICROS) {
             while let Some(expired) = self.taken.pop_expired(long_ago) {
-                self.free.push(expired.value);
+                let (timer, id) = expired.value;
+                self.free.push(timer);
+                // The id may have been armed again since, as another timer.
+                if self
+                    .keys
+                    .get(&id)
+                    .is_some_and(|&key| !self.taken.contains(key))
+                {
+                    self.keys.remove(&id);
+                }
             }
         }
         Ok(time)
@@ -100,8 +108,29 @@ impl Numbering {
             self.taken.len() < MOST_TIMERS,
             "the limit is {most} timers at once"
         );
-        self.keys
-            .insert(id.into(), self.taken.insert(deadline, timer));
+        let id = Rc::<[u8]>::from(id);
+        let key = self.taken.insert(deadline, (timer, id.clone()));
+        self.keys.insert(id, key);
         Ok(timer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_ids_of_recent_timers_are_kept() {
+        let mut numbering = Numbering::default();
+        for request in 0..10_000_u64 {
+            let row = Row {
+                time: request * KEPT_MICROS / 100,
+                action: Action::Arm,
+                id: &request.to_le_bytes(),
+                limit: KEPT_MICROS,
+            };
+            numbering.event(row).unwrap();
+        }
+        assert_eq!((numbering.keys.len(), numbering.timers()), (200, 200));
     }
 }

@@ -5,6 +5,8 @@ use std::io::{Chain, Read};
 use anyhow::{Context, bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
 
+use super::micros;
+use super::quotes::QuoteCheck;
 use crate::contenders::interface::Action;
 
 const COLUMNS: [&str; 4] = ["time_us", "op", "id", "limit_us"];
@@ -19,7 +21,7 @@ pub(super) struct Row<'a> {
 }
 
 pub(super) struct Rows<R> {
-    reader: Reader<Chain<R, &'static [u8]>>,
+    reader: Reader<Chain<QuoteCheck<R>, &'static [u8]>>,
     record: ByteRecord,
     /// Where each of `COLUMNS` is in a record.
     positions: [usize; 4],
@@ -35,7 +37,7 @@ impl<R: Read> Rows<R> {
             .has_headers(false)
             .flexible(true)
             .terminator(Terminator::Any(b'\n'))
-            .from_reader(csv.chain(&b"\n"[..]));
+            .from_reader(QuoteCheck::new(csv).chain(&b"\n"[..]));
         let mut rows = Rows {
             reader,
             record: ByteRecord::new(),
@@ -79,19 +81,10 @@ impl<R: Read> Rows<R> {
     /// The line on which the record starts.
     pub fn line(&self) -> u64 {
         let inside = self.record.as_slice().iter().filter(|&&byte| byte == b'\n');
-        // Only a quote that is never closed runs into the end of the input.
-        let terminator = u64::from(!self.has_open_quote());
-        self.reader.position().line() - terminator - inside.count() as u64
-    }
-
-    fn has_open_quote(&self) -> bool {
-        let (_, last_line_feed) = self.reader.get_ref().get_ref();
-        let last_field = self.record.iter().next_back().unwrap_or_default();
-        last_line_feed.is_empty() && last_field.ends_with(b"\n")
+        self.reader.position().line() - 1 - inside.count() as u64
     }
 
     pub fn row(&self) -> anyhow::Result<Row<'_>> {
-        ensure!(!self.has_open_quote(), "a quote is never closed");
         let mut surplus = self.record.iter().skip(self.header_len);
         ensure!(
             surplus.all(|field| field.trim_ascii().is_empty()),
@@ -99,12 +92,12 @@ impl<R: Read> Rows<R> {
         );
         let field = |position| self.record.get(position).unwrap_or_default().trim_ascii();
         let [time, op, id, limit] = self.positions.map(field);
-        let time = micros("time_us", time)?;
+        let time = micros::time(time)?;
         let action = action(op)?;
         ensure!(!id.is_empty(), "the id is empty");
         let limit = match action {
             Action::Cancel => 0,
-            _ => micros("limit_us", limit)?,
+            _ => micros::limit(limit)?,
         };
         Ok(Row {
             time,
@@ -127,19 +120,6 @@ fn action(op: &[u8]) -> anyhow::Result<Action> {
         }
     }
     bail!("the op {} is not arm, move or cancel", quoted(op))
-}
-
-fn micros(column: &str, field: &[u8]) -> anyhow::Result<u64> {
-    ensure!(!field.is_empty(), "{column} is empty");
-    // A data frame writes a column that has gaps, as the limits do, as floats.
-    let digits = field.strip_suffix(b".0").unwrap_or(field);
-    let number = std::str::from_utf8(digits)
-        .ok()
-        .and_then(|digits| digits.parse().ok());
-    number.with_context(|| {
-        let field = quoted(field);
-        format!("{column} is {field}, where a whole number of microseconds is needed, in plain digits and below 2^64")
-    })
 }
 
 /// The start of a user's text, with control characters escaped, for a message.
