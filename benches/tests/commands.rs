@@ -165,6 +165,29 @@ fn a_count_leaves_out_the_labs_own_work_or_says_that_it_needs_valgrind() {
 }
 
 #[test]
+fn publishing_names_the_machine_and_does_without_valgrind() {
+    let row = "Move with its clock read: Sleep";
+    let mut command = Command::new(SCORECARD);
+    command.args([row, "--publish", "--samples=1", "--beside=tokio-idiom"]);
+    let output = command.env("PATH", FOLDER).output().unwrap();
+    assert!(output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("valgrind isn't installed"));
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(text.starts_with("Measured on "), "{text}");
+    assert!(
+        text.contains(&format!("| {row} | tokio-idiom | 0.90x |")),
+        "{text}"
+    );
+}
+
+#[test]
+fn the_whole_overload_sweep_runs_only_on_request() {
+    let rows = |flags| printed(SCORECARD, flags).lines().count();
+    assert_eq!(rows("Overload --list"), 8);
+    assert_eq!(rows("Overload --list --all"), 108);
+}
+
+#[test]
 fn a_row_with_no_adapter_refuses_to_run_after_an_install() {
     Adapter::None.select();
     Adapter::Tokio.select();

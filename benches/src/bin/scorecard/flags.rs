@@ -25,6 +25,10 @@ pub struct Flags {
     /// profiles are left in the folder `callgrind`, beside this program
     #[arg(long, conflicts_with_all = ["samples", "plot"])]
     pub count: bool,
+    /// Print everything that docs/benchmarks.md shows: the processor's name, the usual tables, and the
+    /// counts if valgrind is installed
+    #[arg(long, conflicts_with_all = ["count", "json"])]
+    pub publish: bool,
     /// How often the sides of a row take turns; each figure is the median [default: 3, or 1 for a row
     /// whose first sample takes over 5 s]
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
@@ -56,6 +60,17 @@ impl Flags {
         let mut rows = self.choose(count::rows(), "counted row", |row| {
             (&row.name, row.count.is_extra)
         })?;
+        for row in &mut rows {
+            self.keep_chosen_sides(&mut row.count.sides, |side| side.name);
+        }
+        Ok(rows)
+    }
+
+    /// The counted rows among those that are measured.
+    pub fn published_counts(&self) -> anyhow::Result<Vec<CountedRow>> {
+        let (measured, mut rows) = (self.measured_rows()?, count::rows());
+        rows.retain(|row| self.all || !row.count.is_extra);
+        rows.retain(|row| measured.iter().any(|other| other.name == row.name));
         for row in &mut rows {
             self.keep_chosen_sides(&mut row.count.sides, |side| side.name);
         }

@@ -4,6 +4,7 @@ mod count;
 mod flags;
 mod report;
 mod score;
+mod targets;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -13,6 +14,7 @@ use anyhow::{Context, ensure};
 use clap::Parser;
 use lab::callgrind;
 
+use count::CountedRow;
 use flags::Flags;
 use score::Score;
 
@@ -25,12 +27,24 @@ fn main() -> anyhow::Result<()> {
         return list(&flags);
     }
 
+    let mut stdout = std::io::stdout();
     let scores = if flags.count {
-        count(&flags)?
+        count(&flags, &flags.counted_rows()?)?
+    } else if flags.publish {
+        let counted = flags.published_counts()?;
+        writeln!(stdout, "{}\n", report::machine()?)?;
+        // The counts come first, so that a failure of valgrind doesn't cost the long run.
+        let mut scores = if callgrind::is_installed() {
+            count(&flags, &counted)?
+        } else {
+            eprintln!("warning: valgrind isn't installed, so no instructions are counted");
+            Vec::new()
+        };
+        scores.extend(measure(&flags)?);
+        scores
     } else {
         measure(&flags)?
     };
-    let mut stdout = std::io::stdout();
     if flags.json {
         writeln!(stdout, "{}", serde_json::to_string_pretty(&scores)?)?;
     } else {
@@ -52,14 +66,13 @@ fn list(flags: &Flags) -> anyhow::Result<()> {
     Ok(writeln!(std::io::stdout(), "{}", names.join("\n"))?)
 }
 
-fn count(flags: &Flags) -> anyhow::Result<Vec<Score>> {
-    let rows = flags.counted_rows()?;
+fn count(flags: &Flags, rows: &[CountedRow]) -> anyhow::Result<Vec<Score>> {
     ensure!(
         callgrind::is_installed(),
         "counting instructions needs valgrind, which isn't installed"
     );
     let names = rows.iter().map(|row| &row.name);
-    with_progress(names.zip(&rows), |row| {
+    with_progress(names.zip(rows), |row| {
         Ok(vec![row.score(&flags.for_child(&row.name))?])
     })
 }

@@ -1,33 +1,58 @@
 //! Scores as tables and as a plot.
 
+use std::env::consts::{ARCH, OS};
+
 use lab::plot::{self, Bar, Panel, rounded};
 
 use crate::score::{Figure, Score};
+use crate::{count, targets};
 
 /// Bars are cut off at this ratio.
 const LONGEST_BAR: f64 = 8.0;
 
-/// A Markdown table of the rows that have a peer, and one of those that have none.
+/// Markdown tables of the measured rows, of their targets, and of the counted rows.
 pub fn tables(scores: &[Score]) -> String {
-    let (compared, alone): (Vec<_>, Vec<_>) =
-        scores.iter().partition(|score| score.best_peer().is_some());
-    let table = |header: &str, scores: Vec<&Score>| {
-        let rows = scores
-            .iter()
-            .map(|score| format!("| {} |\n", cells(score).join(" | ")));
-        (!scores.is_empty()).then(|| header.to_owned() + &String::from_iter(rows))
-    };
-    let tables = [
-        table(
-            "| Work | tickwheel | Best peer | Ratio | Others |\n|---|--:|---|--:|---|\n",
-            compared,
-        ),
-        table(
-            "| Work, with no peer | tickwheel | Beside |\n|---|--:|---|\n",
-            alone,
-        ),
-    ];
+    let (counted, measured): (Vec<_>, Vec<_>) =
+        scores.iter().partition(|score| score.unit == count::UNIT);
+    let mut tables = Vec::from(by_peer("Work", &measured));
+    let header = "| Target | Beside | At least | Ratio | Result |\n|---|---|--:|--:|---|";
+    tables.push(table(header, targets::results(&measured)));
+    tables.extend(by_peer("Work, counted", &counted));
     Vec::from_iter(tables.into_iter().flatten()).join("\n")
+}
+
+/// A table of the rows that have a peer, and one of those that have none.
+fn by_peer(title: &str, scores: &[&Score]) -> [Option<String>; 2] {
+    let rows = |has_peer| {
+        let chosen = scores
+            .iter()
+            .filter(|score| score.best_peer().is_some() == has_peer);
+        chosen.map(|score| cells(score)).collect()
+    };
+    let compared =
+        format!("| {title} | tickwheel | Best peer | Ratio | Others |\n|---|--:|---|--:|---|");
+    let alone = format!("| {title}, with no peer | tickwheel | Beside |\n|---|--:|---|");
+    [table(&compared, rows(true)), table(&alone, rows(false))]
+}
+
+/// `None` if there are no rows.
+fn table(header: &str, rows: Vec<Vec<String>>) -> Option<String> {
+    let lines = rows
+        .iter()
+        .map(|cells| format!("| {} |\n", cells.join(" | ")));
+    (!rows.is_empty()).then(|| format!("{header}\n{}", String::from_iter(lines)))
+}
+
+/// A sentence that names this machine's processor, where the system is Linux and reports one.
+pub fn machine() -> anyhow::Result<String> {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let mut fields = info.lines().filter_map(|line| line.split_once(':'));
+    let model = fields.find(|(key, _)| key.trim() == "model name");
+    let processor = model.map_or("an unnamed processor", |(_, name)| name.trim());
+    let threads = std::thread::available_parallelism()?;
+    Ok(format!(
+        "Measured on {processor} ({ARCH}, {OS}). Logical cores: {threads}."
+    ))
 }
 
 pub fn cells(score: &Score) -> Vec<String> {
