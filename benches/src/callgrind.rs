@@ -61,8 +61,9 @@ pub fn read_and_keep(profile: &Path, copy: &Path) -> anyhow::Result<u64> {
     read().with_context(|| format!("could not copy {} to {}", profile.display(), copy.display()))
 }
 
-/// Makes a profile of what all the process's threads do while `work` runs.
-pub fn profile<T>(work: impl FnOnce() -> T) -> T {
+/// Makes a profile of what all the process's threads do while `work` runs. It is only borrowed, so
+/// that dropping what it has set up isn't counted.
+pub fn profile<T>(work: &mut dyn FnMut() -> T) -> T {
     end_callgrind_profile();
     let output = work();
     end_callgrind_profile();
