@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
+use super::blocks::LIMIT;
 use super::count::COUNTED_OPERATIONS;
-use super::in_tasks::{beside_the_clock, busy_runtime, time_task};
+use super::in_tasks::{beside_the_clock, busy_runtime, runtime_with_timers, time_task};
 use super::{Count, CountedSide, Side, Suite};
 use crate::Adapter;
 use crate::runtimes::Scheduler::{self, OneThread};
@@ -67,7 +68,9 @@ fn timed(
 
 fn counted(name: &'static str, program: Program) -> CountedSide {
     CountedSide::new(name, move || {
-        let runtime = busy_runtime(OneThread);
+        // The other timers are still due before the limit, but not during the count, which would
+        // then grow with the load on the machine.
+        let runtime = runtime_with_timers(OneThread, LIMIT / 2);
         time_task(&runtime, program(COUNTED_OPERATIONS / 10));
         Box::new(move || {
             time_task(&runtime, program(COUNTED_OPERATIONS));

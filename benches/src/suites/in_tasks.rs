@@ -18,9 +18,14 @@ const BETWEEN_YIELDS: u64 = 10_000;
 /// A runtime with a hundred other timers, as a server has. Without an earlier timer, tokio would
 /// wake its driver at every arming.
 pub(super) fn busy_runtime(scheduler: Scheduler) -> Runtime {
+    runtime_with_timers(scheduler, Duration::ZERO)
+}
+
+/// The same, with `delay` added to each timer's period.
+pub(super) fn runtime_with_timers(scheduler: Scheduler, delay: Duration) -> Runtime {
     let runtime = scheduler.build();
     for step in 1..=100 {
-        let period = Duration::from_millis(100) * step;
+        let period = delay + Duration::from_millis(100) * step;
         runtime.spawn(async move {
             loop {
                 join(tickwheel::sleep(period), tokio::time::sleep(period)).await;
