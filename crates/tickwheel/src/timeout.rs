@@ -22,9 +22,9 @@ pin_project_lite::pin_project! {
     /// - It sheds load. While overdue bodies take over a tenth of the thread's time, that second wait
     ///   and the extra polls are left out.
     /// - The outermost deadline wins. If a block and one around it are both due, the outer one
-    ///   reports, and the code after the inner one doesn't run. That code does run if the outer one
-    ///   can't end yet, because a [shield](crate::shield) holds it or a nested `block_on` keeps it
-    ///   from being polled.
+    ///   reports, and the code after the inner one doesn't run. That code does run if a nested
+    ///   `block_on` keeps the outer one from being polled, or if a [shield](crate::shield) holds it and
+    ///   it isn't yet [ending](crate::interruptible).
     /// - Only a body that waits can be ended: see [`checkpoint`](crate::checkpoint).
     ///
     /// # Panics

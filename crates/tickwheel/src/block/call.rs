@@ -9,6 +9,7 @@ use super::guest_list::List;
 use super::stack::{self, Frame, Role};
 use super::stand_aside::StandAside;
 use super::state::{BlockState, Due};
+use crate::driver::gate::BodyPoll;
 use crate::time::Elapsed;
 
 #[derive(Default)]
@@ -16,6 +17,9 @@ pub(crate) struct Call {
     has_begun: bool,
     /// It lists the shields and calls inside the work, once there has been one.
     state: Option<Arc<BlockState>>,
+    /// The latest poll of the work. It is timed once the call waits for what is in that list.
+    work_poll: BodyPoll,
+    is_waiting_for_guests: bool,
     seats: Seats,
     stand_aside: StandAside,
 }
@@ -46,6 +50,9 @@ impl Call {
     }
 
     pub fn enclose<R>(&mut self, poll_work: impl FnOnce() -> R) -> R {
+        if self.is_waiting_for_guests {
+            self.work_poll = BodyPoll::timed();
+        }
         stack::within(Role::Call, |it| it.swap_state(&mut self.state), poll_work)
     }
 
@@ -57,8 +64,9 @@ impl Call {
         };
         let (mut guests, mut next_poll_in) = (Poll::Ready(()), 0);
         if let Some(state) = &self.state {
+            self.is_waiting_for_guests = true;
             state.set_timer(current_timer::get);
-            guests = state.poll_guests(state.next_due(), waker);
+            guests = state.poll_guests(state.next_due(), self.work_poll, waker);
             next_poll_in = state.time_left_for_calls();
         }
         self.seats.report_poll_of_call(next_poll_in);

@@ -5,6 +5,9 @@
 //! - A shield holds for as long as a block directly inside it, a *limit*, has time left. If every
 //!   shield's limits are overdue, the block wakes the shields, and gives up after 100 ms with no poll.
 //! - The calls are woken when the block begins to end. It gives up on them in the same way.
+//!
+//! A guest may be far back in a queue that is being polled, or the thread may have stalled. So the time
+//! that the body itself runs for doesn't count, and nor does a stall, up to a second in all.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -15,6 +18,7 @@ use super::PATIENCE;
 use super::guest::Guest;
 use super::stand_aside::Parked;
 use super::state::{BlockState, Due, Locked};
+use crate::driver::gate::BodyPoll;
 use crate::driver::{Timer, wake_all};
 use crate::sync::Relaxed;
 use crate::time::{Instant, NEVER};
@@ -63,19 +67,27 @@ pub(super) struct GuestList {
 #[derive(Default)]
 struct Patience {
     until: u64,
-    may_renew: bool,
+    /// By how much more it may be extended.
+    spare: u64,
 }
 
 impl Patience {
     fn last_from(&mut self, tick: u64) {
-        (self.until, self.may_renew) = (self.until.max(tick.saturating_add(PATIENCE)), true);
+        (self.until, self.spare) = (self.until.max(tick.saturating_add(PATIENCE)), 10 * PATIENCE);
     }
 
-    fn lasts_until(&mut self, now: Moment<'_>) -> Option<u64> {
-        // If the thread stalled, nothing could be polled, so the wait is made once more.
-        let is_late = now.tick.saturating_sub(self.until) > PATIENCE / 4;
-        if is_late && !now.timer.engine().is_exact() && take(&mut self.may_renew) {
-            self.until = now.tick.saturating_add(PATIENCE);
+    /// `body` is the poll that has just ended.
+    fn lasts_until(&mut self, now: Moment<'_>, body: BodyPoll) -> Option<u64> {
+        if self.spare > 0 && !now.timer.engine().is_exact() {
+            let late = now.tick.saturating_sub(self.until);
+            let after_stall = if late > PATIENCE / 4 {
+                late + PATIENCE
+            } else {
+                0
+            };
+            let extension = body.duration().max(after_stall).min(self.spare);
+            (self.until, self.spare) =
+                (self.until.saturating_add(extension), self.spare - extension);
         }
         (now.tick < self.until).then_some(self.until)
     }
@@ -126,11 +138,16 @@ impl GuestList {
     }
 
     /// The tick until which the block waits for its shields, if it does.
-    fn wait_for_shields(&mut self, now: Moment<'_>, to_wake: &mut Vec<Waker>) -> Option<u64> {
+    fn wait_for_shields(
+        &mut self,
+        now: Moment<'_>,
+        body: BodyPoll,
+        to_wake: &mut Vec<Waker>,
+    ) -> Option<u64> {
         if !self.is_held() {
             return None;
         } else if now.tick < self.for_shields.until {
-            return Some(self.for_shields.until);
+            return self.for_shields.lasts_until(now, body);
         } else if let Some(until) = self.held_until(now) {
             return Some(until);
         }
@@ -143,7 +160,7 @@ impl GuestList {
                 self.for_calls.last_from(self.for_shields.until);
             }
         }
-        self.for_shields.lasts_until(now)
+        self.for_shields.lasts_until(now, body)
     }
 }
 
@@ -183,7 +200,7 @@ impl BlockState {
     }
 
     /// For a block that is `due`. It is ready once no shield holds it, and every call has heard.
-    pub(super) fn poll_guests(&self, due: Due, waker: &Waker) -> Poll<()> {
+    pub(super) fn poll_guests(&self, due: Due, body: BodyPoll, waker: &Waker) -> Poll<()> {
         if self.locked.lock().guests.is_none() {
             return Poll::Ready(());
         }
@@ -193,14 +210,14 @@ impl BlockState {
         if let Some(nanos) = guests.next_poll_of_call_in.take() {
             guests.for_calls.last_from(now.tick.saturating_add(nanos));
         }
-        let mut until = guests.wait_for_shields(now, &mut to_wake);
+        let mut until = guests.wait_for_shields(now, body, &mut to_wake);
         if until.is_some() {
             guests.held_past = Some(due.when);
             // The shield may need something that they have.
             let staying = guests.parked.wakers.split_off(&(true, 0));
             to_wake.extend(std::mem::replace(&mut guests.parked.wakers, staying).into_values());
         } else if !guests.calls.is_empty() {
-            until = guests.for_calls.lasts_until(now);
+            until = guests.for_calls.lasts_until(now, body);
         }
         if until.is_some() {
             std::mem::swap(&mut guests.waker, &mut spare_waker);

@@ -74,10 +74,12 @@ impl Block {
                 waker.wake_by_ref();
                 return Poll::Pending;
             }
-            ready!(state.poll_guests(due, waker));
+            ready!(state.poll_guests(due, body, waker));
         }
-        let share = || self.share_under(node);
-        ready!(stand_aside::poll_before_end(share, waker));
+        if let Some(outer) = stand_aside::due_and_unheld() {
+            self.share_under(node).stand_aside_for(outer, waker);
+            return Poll::Pending;
+        }
         match self.state.get_mut() {
             Some(state) if state.fix_end(due) => state.close(),
             Some(_) => {
@@ -130,12 +132,18 @@ impl Block {
         if self.has_returned() {
             panic!("a `Timeout` was polled after it had returned");
         }
+        let node = budget.and_then(|wait| wait.node.as_ref());
+        // Our body has gone, so a shield that holds such a block has whatever it needed of ours.
+        if let Some(outer) = stand_aside::ending() {
+            self.share_under(node).stand_aside_for(outer, waker);
+            return Poll::Pending;
+        }
         let state = self.state.get_mut().as_deref();
         let timer = state.map(|it| it.timer()).or(self.timer.as_ref());
         ready!(self.gate.poll_report(timer, waker));
         self.stage = Stage::Returned(RescheduleError::Expired);
-        let of_budget = || Some(budget?.node.as_ref()?.end()?.error.clone());
-        let error = state.and_then(|it| it.error()).or_else(of_budget);
+        let of_budget = node.and_then(|node| Some(node.end()?.error.clone()));
+        let error = of_budget.or_else(|| state?.error());
         Poll::Ready(error.unwrap_or_else(|| self.own_expiry()))
     }
 }

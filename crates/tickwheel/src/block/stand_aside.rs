@@ -65,7 +65,7 @@ impl Wake for BlockState {
 }
 
 /// A block to stand aside for, what is due there, and whether the caller stops even if it is held.
-type Outer = (Arc<BlockState>, Due, bool);
+pub(super) type Outer = (Arc<BlockState>, Due, bool);
 
 /// The block of `frame`, if it is due and the caller must stop for it.
 fn find(frame: &Frame, even_if_held: impl FnOnce(Due, &GuestList) -> bool) -> Option<Outer> {
@@ -78,18 +78,23 @@ fn find(frame: &Frame, even_if_held: impl FnOnce(Due, &GuestList) -> bool) -> Op
     must_stop.then(|| (block.clone(), due, even_if_held))
 }
 
-/// For a block that is about to end, whose state `share` gives. An outer one that is due and can end
-/// should be the one to report.
-pub(super) fn poll_before_end(share: impl FnOnce() -> Arc<BlockState>, waker: &Waker) -> Poll<()> {
-    let innermost = stack::in_sight(|all| all.filter_map(|it| find(it, |_, _| false)).next());
-    let Some(outer) = innermost else {
-        return Poll::Ready(());
-    };
-    let state = share();
-    let mut wait = state.locked.lock().stand_aside.take().unwrap_or_default();
-    let pending = wait.park(outer, waker);
-    state.locked.lock().stand_aside = Some(wait);
-    pending
+/// The innermost block in sight that is due, and that no shield holds.
+pub(super) fn due_and_unheld() -> Option<Outer> {
+    stack::in_sight(|all| all.filter_map(|it| find(it, |_, _| false)).next())
+}
+
+/// The outermost block in sight that is ending, held or not.
+pub(super) fn ending() -> Option<Outer> {
+    let ending = |frame: &Frame| frame.is_ending().then(|| find(frame, |_, _| true))?;
+    stack::in_sight(|frames| frames.filter_map(ending).last())
+}
+
+impl BlockState {
+    pub(super) fn stand_aside_for(&self, outer: Outer, waker: &Waker) {
+        let mut wait = self.locked.lock().stand_aside.take().unwrap_or_default();
+        let _pending = wait.park(outer, waker);
+        self.locked.lock().stand_aside = Some(wait);
+    }
 }
 
 /// The caller's side.
@@ -127,11 +132,9 @@ impl StandAside {
         Poll::Pending
     }
 
-    /// Stands aside for the outermost block in sight that is ending, held or not.
+    /// Stands aside for the block that [`ending`] gives, if any.
     pub fn poll_ending(&mut self, waker: &Waker) -> Poll<()> {
-        let ending = |frame: &Frame| frame.is_ending().then(|| find(frame, |_, _| true))?;
-        let outermost = stack::in_sight(|frames| frames.filter_map(ending).last());
-        outermost.map_or(Poll::Ready(()), |outer| self.park(outer, waker))
+        ending().map_or(Poll::Ready(()), |outer| self.park(outer, waker))
     }
 
     fn park(&mut self, (block, due, even_if_held): Outer, waker: &Waker) -> Poll<()> {

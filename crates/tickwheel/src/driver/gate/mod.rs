@@ -115,6 +115,22 @@ pub(crate) struct BodyPoll {
     began: Option<u64>,
 }
 
+impl BodyPoll {
+    /// One that begins now.
+    pub fn timed() -> BodyPoll {
+        BodyPoll {
+            began: system::HAS_CLOCK.then(|| system::now().as_nanos()),
+            ..BodyPoll::default()
+        }
+    }
+
+    /// The nanoseconds since it began; zero if it wasn't timed.
+    pub fn duration(self) -> u64 {
+        self.began
+            .map_or(0, |began| system::now().as_nanos().saturating_sub(began))
+    }
+}
+
 /// Why a deadline may not expire yet.
 enum NotYet {
     WakeAt(u64),
@@ -172,14 +188,14 @@ impl Gate {
     pub fn before_poll(&self, is_known_past: impl FnOnce() -> bool) -> BodyPoll {
         #[cold]
         fn check(is_timed: bool) -> (Option<bool>, Option<u64>) {
-            let began = (is_timed && system::HAS_CLOCK).then(|| system::now().as_nanos());
+            let began = is_timed.then(BodyPoll::timed).and_then(|it| it.began);
             (Some(driver::has_coop_budget()), began)
         }
         let may_be_in_time = matches!(self.stage, Stage::New { .. } | Stage::Waiting { .. });
         let (had_coop_budget, began) = if may_be_in_time && !is_known_past() {
             (None, None)
         } else {
-            check(!matches!(self.stage, Stage::WaitingByClock | Stage::Open))
+            check(!matches!(self.stage, Stage::WaitingByClock))
         };
         BodyPoll {
             refusals: Some(forced_yield::refusals()),
