@@ -120,7 +120,7 @@ impl Block {
         self.gate.poll(&question, |tick| {
             // A mover reads `next_due` under the wheel's lock, and so must this.
             let unless_moved = || match state.map(BlockState::next_due) {
-                Some(latest) if latest != due => latest.when,
+                Some(latest) if latest != due => latest.when.min(tick),
                 _ => tick,
             };
             registration.wait(timer, unless_moved, waker);
