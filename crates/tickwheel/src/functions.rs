@@ -19,7 +19,7 @@ pub fn now() -> Instant {
 }
 
 /// Waits for `duration`, counted from this call. A duration too long to represent never ends.
-#[inline]
+#[inline(always)]
 pub fn sleep(duration: Duration) -> Sleep {
     Sleep::after(Limit::new(duration), current_timer::unless_installed())
 }

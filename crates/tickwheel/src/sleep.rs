@@ -50,7 +50,7 @@ enum Phase {
 }
 
 impl Sleep {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn after(limit: Limit, timer: Option<Timer>) -> Sleep {
         let when = limit.end(|| Timer::now_on(timer.as_ref()));
         let phase = Phase::Waiting(Registration::new(), Gate::new(limit.nanos > 0));

@@ -13,7 +13,7 @@ use crate::time::NEVER;
 
 /// The earliest deadline of the blocks in sight, on the current timer's clock.
 pub(crate) fn deadline() -> u64 {
-    if stack::in_sight(|frames| frames.next().is_none()) {
+    if stack::in_sight(|mut frames| frames.next().is_none()) {
         return NEVER;
     }
     let timer = current_timer::unless_installed();
@@ -60,7 +60,7 @@ impl Gate {
     pub(crate) fn poll_report(&mut self, timer: Option<&Timer>, waker: &Waker) -> Poll<()> {
         // `now_or_never` must be able to drain a queue, but a real executor must let its block expire.
         let is_any_due =
-            || stack::in_sight(|mut it| Iterator::any(&mut it, |it| it.find_due().is_some()));
+            || stack::in_sight(|mut it| it.any(|it| it.find_due().is_some()));
         self.forced_yield
             .poll(timer, waker, || !has_no_data(waker) || is_any_due())
     }

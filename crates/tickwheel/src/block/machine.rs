@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::budget_tree::BudgetNode;
 use super::stack::{self, Frame, Role};
 use super::state::{BlockState, Kind, Start};
-use crate::driver::gate::{BodyPoll, Gate, allowance};
+use crate::driver::gate::{BodyPoll, Gate};
 use crate::driver::{self, Registration, Timer, kept};
 use crate::sync::Relaxed;
 use crate::time::{Elapsed, ElapsedKind, Instant, Limit, Origin, RescheduleError};
@@ -27,6 +27,9 @@ pub(crate) struct Block {
     pub(super) gate: Gate,
     pub(super) stage: Stage,
 }
+
+/// The budget of a `run`, which it lends to its frame.
+type Lent<'a> = Option<&'a mut Option<Arc<BudgetNode>>>;
 
 // The lock guards one pointer, which is set in one step.
 impl RefUnwindSafe for Block {}
@@ -92,7 +95,7 @@ impl Block {
     pub(super) fn share_under(&self, budget: Option<&Arc<BudgetNode>>) -> Arc<BlockState> {
         let new = || {
             let state = BlockState::new(None, self.start, Kind::Timeout, budget.cloned());
-            self.hand_over_to(&state);
+            hand_over(&self.timer, &self.registration, &state);
             if let Some(how) = self.how_ended() {
                 let expiry = (how == RescheduleError::Expired).then(|| self.own_expiry());
                 state.close_late(expiry);
@@ -102,75 +105,60 @@ impl Block {
         self.state.lock().get_or_insert_with(new).clone()
     }
 
-    /// Gives a new state the block's timer, and its place in that timer's wheel.
-    #[cold]
-    fn hand_over_to(&self, state: &BlockState) {
-        state.set_timer(|| self.timer.clone().unwrap_or_else(driver::choose_late));
-        state.registration.take_over(&self.registration);
-    }
-
     #[inline(always)]
     pub(super) fn before_poll(&mut self) -> BodyPoll {
-        let is_known_past = || match (self.state.get_mut(), &self.timer) {
-            _ if self.gate.is_new() => self.start.when <= allowance::last_reading(),
-            (Some(state), _) => state.has_turned_past(),
-            (None, timer) => timer
-                .as_ref()
-                .is_some_and(|it| self.start.when <= it.engine().turned()),
-        };
-        self.gate.before_poll(is_known_past)
+        self.gate.before_poll(|tick| match self.state.get_mut() {
+            Some(state) => state.registration.armed_at() <= tick && state.is_due_by(tick),
+            None => self.start.when <= tick,
+        })
     }
 
     /// Runs `f` inside this block, which is under `budget` if it is a `run`.
     #[inline(always)]
-    pub fn enclose<R>(
-        &mut self,
-        mut budget: Option<&mut Option<Arc<BudgetNode>>>,
-        f: impl FnOnce() -> R,
-    ) -> R {
-        struct AfterBody<'a> {
-            block: &'a mut Block,
-            had_state: bool,
+    pub fn enclose<R>(&mut self, mut budget: Lent<'_>, f: impl FnOnce() -> R) -> R {
+        let has_own_timer = self.stage == Stage::OnGivenTimer;
+        let lends = budget.is_some() || has_own_timer || self.state.get_mut().is_some();
+        if lends || !stack::try_push(&self.start) {
+            self.lend(budget.as_deref_mut());
         }
-
-        impl Drop for AfterBody<'_> {
-            #[inline(always)]
-            fn drop(&mut self) {
-                let has_news =
-                    |state: &Arc<BlockState>| !self.had_state || state.is_awaited.load(Relaxed);
-                if self.block.state.get_mut().as_ref().is_some_and(has_news) {
-                    self.block.take_news(self.had_state);
-                }
+        let _pop = scopeguard::guard((self, budget), |(block, budget)| {
+            if !stack::try_pop() {
+                block.take_back(budget);
             }
-        }
-
-        let had_state = self.state.get_mut().is_some();
-        let guard = AfterBody {
-            block: self,
-            had_state,
-        };
-        let block = &mut *guard.block;
-        let lend = |frame: &mut Frame| {
-            frame.start = block.start;
-            frame.swap_state(block.state.get_mut());
-            if block.stage == Stage::OnGivenTimer {
-                frame.swap_timer(&mut block.timer);
-            }
-            if let Some(budget) = &mut budget {
-                swap(*budget, &mut frame.budget);
-            }
-        };
-        stack::within(Role::Block, lend, f)
+        });
+        f()
     }
 
-    /// Deals with what the code inside has done to the block: shared it, or stood aside for it.
-    #[cold]
-    fn take_news(&mut self, had_state: bool) {
-        let state = self.state.get_mut().clone().expect("only a state has news");
-        if !had_state {
-            self.hand_over_to(&state);
+    #[inline(always)]
+    fn swap_with(&mut self, budget: Lent<'_>, frame: &mut Frame) {
+        frame.swap_state(self.state.get_mut());
+        if self.stage == Stage::OnGivenTimer {
+            frame.swap_timer(&mut self.timer);
         }
-        if state.note_return_of_poll() {
+        if let Some(budget) = budget {
+            swap(budget, &mut frame.budget);
+        }
+    }
+
+    #[inline(never)]
+    fn lend(&mut self, budget: Lent<'_>) {
+        stack::push(Role::Block, |frame| {
+            frame.start = self.start;
+            self.swap_with(budget, frame);
+        });
+    }
+
+    /// It also deals with what the code inside has done to the block: shared it, or stood aside for it.
+    #[inline(never)]
+    fn take_back(&mut self, budget: Lent<'_>) {
+        stack::pop(Role::Block, |frame| self.swap_with(budget, frame));
+        let Some(state) = self.state.get_mut() else {
+            return;
+        };
+        if state.chosen_timer().is_none() || self.registration.armed_at() != 0 {
+            hand_over(&self.timer, &self.registration, state);
+        }
+        if state.is_awaited.load(Relaxed) && state.note_return_of_poll() {
             self.gate.open();
         }
     }
@@ -189,6 +177,13 @@ impl Block {
             Some(state) => state.close(),
         }
     }
+}
+
+/// Gives a new state its block's timer, and its place in that timer's wheel.
+#[cold]
+fn hand_over(timer: &Option<Timer>, registration: &Registration, state: &BlockState) {
+    state.set_timer(|| timer.clone().unwrap_or_else(driver::choose_late));
+    state.registration.take_over(registration);
 }
 
 impl Drop for Block {

@@ -5,6 +5,8 @@
 //! allocates nothing.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::iter::{Rev, TakeWhile};
+use std::slice::Iter;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
@@ -15,6 +17,7 @@ use crate::driver::Timer;
 use crate::sync::per_thread;
 use crate::time::NEVER;
 
+#[derive(Default)]
 pub(super) struct Frame {
     pub role: Role,
     /// A block's first deadline. It means nothing in another role, or once there is a `state`.
@@ -26,8 +29,9 @@ pub(super) struct Frame {
     pub shield: Option<Arc<Guest>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Role {
+    #[default]
     Block,
     /// An `interruptible`. It is never due, but it waits for the shields and calls inside it.
     Call,
@@ -42,15 +46,20 @@ struct Stack {
     /// Those from `depth` on are spare, and hold nothing.
     frames: ManuallyDrop<RefCell<Vec<Frame>>>,
     depth: Cell<usize>,
-    /// How many frames have a timer.
+    /// The frames from here on hold nothing either, so they are popped without a look.
+    empty_from: Cell<usize>,
+    /// How many frames have a timer, and how many are barriers.
     timer_count: Cell<usize>,
+    barrier_count: Cell<usize>,
     is_exiting: Cell<bool>,
 }
 
 per_thread!(static STACK: Stack = Stack {
     frames: ManuallyDrop::new(RefCell::new(Vec::new())),
     depth: Cell::new(0),
+    empty_from: Cell::new(0),
     timer_count: Cell::new(0),
+    barrier_count: Cell::new(0),
     is_exiting: Cell::new(false),
 });
 per_thread!(static FREE_AT_EXIT: FreeAtExit = FreeAtExit);
@@ -79,69 +88,94 @@ fn free_spare(frames: &mut Vec<Frame>, depth: usize) {
     frames.shrink_to_fit();
 }
 
-#[cold]
-fn grow(frames: &mut Vec<Frame>) -> &mut Frame {
-    let _ = FREE_AT_EXIT.try_with(|_| ());
-    frames.push(Frame {
-        role: Role::Context,
-        start: Start::never(),
-        timer: None,
-        budget: None,
-        state: OnceCell::new(),
-        shield: None,
-    });
-    frames.last_mut().expect("one was just pushed")
+/// Pushes a block that has nothing to lend. If this returns false, call [`push`].
+#[inline(always)]
+pub(super) fn try_push(start: &Start) -> bool {
+    with_stack(|stack| {
+        let (mut frames, depth) = (stack.frames.borrow_mut(), stack.depth.get());
+        let spare = frames.get_mut(depth);
+        let Some(frame) = spare.filter(|_| stack.barrier_count.get() == 0) else {
+            return false;
+        };
+        // Field by field: to copy a whole `Start` that has only just been written would stall the core.
+        (frame.role, frame.start.when) = (Role::Block, start.when);
+        frame.start.origin.limit = start.origin.limit;
+        frame.start.origin.location = start.origin.location;
+        stack.depth.set(depth + 1);
+        true
+    })
 }
 
-/// Runs `f` under a new frame. `swap` exchanges some of the frame's fields with the caller's. It is called
-/// before `f`, which lends them, and again afterwards, which takes them back.
+/// Pops a frame that holds nothing. If this returns false, call [`pop`].
 #[inline(always)]
-pub(super) fn within<R>(role: Role, mut swap: impl FnMut(&mut Frame), f: impl FnOnce() -> R) -> R {
-    struct Pop<S: FnMut(&mut Frame)>(S);
+pub(super) fn try_pop() -> bool {
+    with_stack(|stack| {
+        let top = stack.depth.get() - 1;
+        (top >= stack.empty_from.get()).then(|| stack.depth.set(top)).is_some()
+    })
+}
 
-    impl<S: FnMut(&mut Frame)> Drop for Pop<S> {
-        #[inline(always)]
-        fn drop(&mut self) {
-            with_stack(|stack| {
-                let (mut frames, depth) = (stack.frames.borrow_mut(), stack.depth.get() - 1);
-                stack.depth.set(depth);
-                self.0(&mut frames[depth]);
-                if stack.is_exiting.get() {
-                    free_spare(&mut frames, depth);
-                }
-            });
-        }
-    }
-
-    let may_be_in_shield = with_stack(|stack| {
+/// Pushes a frame, which `lend` fills. [`pop`] must follow, also on a panic.
+#[inline(always)]
+pub(super) fn push(role: Role, lend: impl FnOnce(&mut Frame)) {
+    with_stack(|stack| {
         let (mut frames, depth) = (stack.frames.borrow_mut(), stack.depth.get());
-        let below = frames.get(depth.wrapping_sub(1)).map(|frame| frame.role);
         let frame = match frames.get_mut(depth) {
             Some(spare) => spare,
             None => grow(&mut frames),
         };
         frame.role = role;
-        swap(frame);
+        lend(frame);
         stack.depth.set(depth + 1);
-        below.is_some_and(|below| below != Role::Block)
+        stack.empty_from.set(depth + 1);
+        if role == Role::Barrier {
+            stack.barrier_count.set(stack.barrier_count.get() + 1);
+        } else if role == Role::Block && stack.barrier_count.get() > 0 {
+            become_limit(&frames[..=depth]);
+        }
     });
-    let _pop = Pop(swap);
-    if role == Role::Block && may_be_in_shield {
-        become_limit();
-    }
-    f()
+}
+
+#[inline(always)]
+pub(super) fn pop(role: Role, take_back: impl FnOnce(&mut Frame)) {
+    with_stack(|stack| {
+        let (mut frames, top) = (stack.frames.borrow_mut(), stack.depth.get() - 1);
+        take_back(&mut frames[top]);
+        stack.depth.set(top);
+        stack.empty_from.set(top);
+        if role == Role::Barrier {
+            stack.barrier_count.set(stack.barrier_count.get() - 1);
+        }
+        if stack.is_exiting.get() {
+            free_spare(&mut frames, top);
+        }
+    });
+}
+
+#[cold]
+fn grow(frames: &mut Vec<Frame>) -> &mut Frame {
+    let _ = FREE_AT_EXIT.try_with(|_| ());
+    frames.push(Frame::default());
+    frames.last_mut().expect("one was just pushed")
 }
 
 /// Makes the top block a limit of each shield that has no other block between the two.
 #[cold]
-fn become_limit() {
-    with_frames(|frames| {
-        let (top, below) = frames.split_last().expect("it has just been pushed");
-        let between = below.iter().rev().take_while(|it| it.role != Role::Block);
-        for shield in between.filter_map(|frame| frame.shield.as_ref()) {
-            shield.add_limit(top.share().clone());
-        }
-    });
+fn become_limit(frames: &[Frame]) {
+    let (block, below) = frames.split_last().expect("it was just pushed");
+    let between = below.iter().rev().take_while(|it| it.role != Role::Block);
+    for shield in between.filter_map(|frame| frame.shield.as_ref()) {
+        shield.add_limit(block.share().clone());
+    }
+}
+
+/// Runs `f` under a frame that is no block. `swap` exchanges some of the frame's fields with the caller's.
+/// It is called before `f`, which lends them, and again afterwards, which takes them back.
+#[inline]
+pub(super) fn within<R>(role: Role, mut swap: impl FnMut(&mut Frame), f: impl FnOnce() -> R) -> R {
+    push(role, &mut swap);
+    let _pop = scopeguard::guard(swap, |swap| pop(role, swap));
+    f()
 }
 
 /// Calls `f` with all frames, outermost first. It must not wake, clone or drop a waker, whose code might
@@ -153,10 +187,12 @@ pub(super) fn with_frames<R>(f: impl FnOnce(&[Frame]) -> R) -> R {
 
 /// [`with_frames`] for those that no barrier hides, innermost first.
 #[inline]
-pub(super) fn in_sight<R>(f: impl FnOnce(&mut dyn Iterator<Item = &Frame>) -> R) -> R {
-    let is_seen = |frame: &&Frame| frame.role != Role::Barrier;
-    with_frames(|frames| f(&mut frames.iter().rev().take_while(is_seen)))
+pub(super) fn in_sight<R>(f: impl FnOnce(InSight<'_>) -> R) -> R {
+    let is_seen: fn(&&Frame) -> bool = |frame| frame.role != Role::Barrier;
+    with_frames(|frames| f(frames.iter().rev().take_while(is_seen)))
 }
+
+type InSight<'a> = TakeWhile<Rev<Iter<'a, Frame>>, fn(&&Frame) -> bool>;
 
 #[inline]
 pub(super) fn has_timer() -> bool {
@@ -188,15 +224,18 @@ impl Frame {
     #[inline(always)]
     pub fn swap_state(&mut self, state: &mut Option<Arc<BlockState>>) {
         let lent = state.take().map_or_else(OnceCell::new, OnceCell::from);
-        *state = mem::replace(&mut self.state, lent).into_inner();
+        let returned = mem::replace(&mut self.state, lent).into_inner();
+        // It is `None`, but the compiler can't see that there is nothing to drop.
+        mem::forget(mem::replace(state, returned));
     }
 
     /// The state of a block or call, which is moved to the heap if it isn't there yet.
     pub fn share(&self) -> &Arc<BlockState> {
+        with_stack(|stack| stack.empty_from.set(stack.depth.get()));
         let new =
             |start, kind| BlockState::new(self.timer.clone(), start, kind, self.budget.clone());
         self.state.get_or_init(|| match self.role {
-            Role::Call => new(Start::never(), Kind::Call),
+            Role::Call => new(Start::default(), Kind::Call),
             _ => new(self.start, Kind::Timeout),
         })
     }
@@ -204,7 +243,7 @@ impl Frame {
     /// What is due, if this is a block that is due by the clock.
     pub fn find_due(&self) -> Option<Due> {
         if let Some(state) = self.state.get() {
-            state.apply_touch();
+            _ = state.window().map(|it| it.end_after_touch(state.timer()));
             return state.due_by_clock();
         }
         let due = Due::of_unshared(self.start, self.budget.as_ref());

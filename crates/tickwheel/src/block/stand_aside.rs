@@ -44,9 +44,7 @@ pub(super) struct Parked {
 impl BlockState {
     /// Cancels the backstop, and returns whether a checkpoint has stopped for the block.
     pub(super) fn note_return_of_poll(&self) -> bool {
-        if !self.is_awaited.swap(false, Relaxed) {
-            return false;
-        }
+        self.is_awaited.store(false, Relaxed);
         let mut locked = self.locked.lock();
         let parked = &mut locked.guests().parked;
         parked.returned_polls += 1;
@@ -79,11 +77,13 @@ fn find(frame: &Frame, even_if_held: impl FnOnce(Due, &GuestList) -> bool) -> Op
 }
 
 /// The innermost block in sight that is due, and that no shield holds.
+#[inline]
 pub(super) fn due_and_unheld() -> Option<Outer> {
-    stack::in_sight(|all| all.filter_map(|it| find(it, |_, _| false)).next())
+    stack::in_sight(|mut frames| frames.find_map(|it| find(it, |_, _| false)))
 }
 
 /// The outermost block in sight that is ending, held or not.
+#[inline]
 pub(super) fn ending() -> Option<Outer> {
     let ending = |frame: &Frame| frame.is_ending().then(|| find(frame, |_, _| true))?;
     stack::in_sight(|frames| frames.filter_map(ending).last())

@@ -78,8 +78,8 @@ pub(super) struct Start {
     pub origin: Origin,
 }
 
-impl Start {
-    pub fn never() -> Start {
+impl Default for Start {
+    fn default() -> Start {
         let origin = Origin::caller(Limit::NONE);
         Start {
             when: NEVER,
@@ -245,6 +245,9 @@ impl BlockState {
     #[inline]
     pub fn reschedule(self: &Arc<Self>, when: u64) -> Result<(), RescheduleError> {
         let old = self.swap(when)?;
+        if when > old {
+            self.was_moved_later.store(true, Relaxed);
+        }
         self.moved(when < old);
         Ok(())
     }
@@ -266,9 +269,6 @@ impl BlockState {
         loop {
             if let Some(end) = how_ended(old) {
                 return Err(end);
-            }
-            if old < when && when != SUSPENDED {
-                self.was_moved_later.store(true, Relaxed);
             }
             match self.when.compare_exchange(old, when, AcqRel, Acquire) {
                 Ok(_) => return Ok(old),
@@ -329,26 +329,19 @@ impl BlockState {
         Some(self.next_due()).filter(|due| self.timer().engine().has_come(due.when))
     }
 
-    #[inline]
-    pub(super) fn has_turned_past(&self) -> bool {
-        let turned = self.timer().engine().turned();
-        self.registration.armed_at() <= turned && self.next_due().when <= turned
+    #[inline(never)]
+    pub(super) fn is_due_by(&self, tick: u64) -> bool {
+        self.next_due().when <= tick
     }
 
-    /// For a body that is pending: whether a turn is sure to wake `waker` in time, and has yet to come.
+    /// For a pending body that is under no budget: whether a turn is sure to wake `waker` in time, and has yet to come.
     #[inline(never)]
     pub(super) fn awaits_turn(&self, waker: &Waker) -> bool {
-        self.apply_touch();
-        self.registration.armed_at() <= self.next_due().when
-            && self.registration.awaits_turn(self.timer(), waker)
-    }
-
-    /// Starts the idle window again if the body has touched it. Only the block's poll calls it.
-    #[inline]
-    pub(super) fn apply_touch(&self) {
-        if let Some(window) = self.window().filter(|window| window.is_touched()) {
-            window.apply_touch(self.timer());
-        }
+        let (timer, when) = (self.timer(), self.when.load(Acquire));
+        let window_end = self.window().map_or(NEVER, |it| it.end_after_touch(timer));
+        let due = when.min(window_end).min(self.cancelled_at.load(Relaxed));
+        let is_early_enough = when < EXPIRED && self.registration.armed_at() <= due;
+        is_early_enough && self.registration.awaits_turn(timer, waker)
     }
 
     /// Whether `due` still stands. If so, whoever moves it next sees what the caller has written.

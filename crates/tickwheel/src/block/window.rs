@@ -29,6 +29,7 @@ impl Window {
         }
     }
 
+    #[inline]
     pub(super) fn limit(&self) -> Limit {
         let nanos = self.limit.load(Acquire);
         Limit { nanos }
@@ -37,7 +38,7 @@ impl Window {
     /// The tick at which it runs out; `NEVER` while it is busy, or a touch has yet to start it again.
     #[inline]
     pub(super) fn end_if_running(&self) -> u64 {
-        if self.is_touched() || self.busy.load(Acquire) > 0 {
+        if self.is_touched.load(Acquire) || self.busy.load(Acquire) > 0 {
             return NEVER;
         }
         // The limit is read first, so that a new one is never added to an older start.
@@ -78,21 +79,19 @@ impl Window {
         self.started.fetch_max(timer.now().as_nanos(), AcqRel);
     }
 
-    #[inline]
-    pub(super) fn is_touched(&self) -> bool {
-        self.is_touched.load(Acquire)
-    }
-
-    /// For a touch by the block's own body. [`apply_touch`](Self::apply_touch) must follow before the block waits.
+    /// For a touch by the block's own body. The window starts again when the block next waits.
     #[inline]
     pub fn note_touch(&self) {
         self.is_touched.store(true, Release);
     }
 
-    /// Starts it again now, in place of the touch that was noted.
-    #[inline]
-    pub(super) fn apply_touch(&self, timer: &Timer) {
-        self.started_by_body.store(timer.now().as_nanos(), Release);
-        self.is_touched.store(false, Release);
+    /// Starts it again now if the body has touched it, and gives its end. Only the block's poll calls it.
+    #[inline(always)]
+    pub(super) fn end_after_touch(&self, timer: &Timer) -> u64 {
+        if self.is_touched.load(Acquire) {
+            self.started_by_body.store(timer.now().as_nanos(), Release);
+            self.is_touched.store(false, Release);
+        }
+        self.end_if_running()
     }
 }

@@ -15,7 +15,7 @@ use crate::sync::{Relaxed, SHARDS};
 use crate::time::system;
 
 /// One for each shard.
-static TIMERS: LazyLock<Box<[Timer]>> = LazyLock::new(|| {
+pub(super) static TIMERS: LazyLock<Box<[Timer]>> = LazyLock::new(|| {
     let turner = |_: &_| Arc::new(Unparker) as _;
     let timers = Timer::start(SystemClock, SHARDS, Turning::Automatic, turner);
     timers[0].engine().turns_in_background.store(true, Relaxed);

@@ -183,7 +183,8 @@ impl Engine {
     /// Whether the clock alone decides what is due, because a turn may never come.
     #[inline]
     pub fn is_exact(&self) -> bool {
-        (self.turning == Turning::ByHand && !self.is_retired()) || self.is_virtual()
+        let is_by_hand = || self.turning == Turning::ByHand && !self.is_retired();
+        self.wakes_after.load(Relaxed) == NEVER && (is_by_hand() || self.is_virtual())
     }
 
     /// The time of the latest turn.

@@ -10,12 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::append_only::AppendOnly;
 use super::background;
 use super::timer::Timer;
+use crate::sync::{SHARDS, thread_number};
 
 static DEFAULT: OnceLock<Timer> = OnceLock::new();
 static LOOKUPS: AppendOnly<Box<dyn Lookup>> = AppendOnly::new();
 
 /// True while every timer that [`installed`] could give is on the system clock.
 static ALL_ON_SYSTEM_CLOCK: AtomicBool = AtomicBool::new(true);
+
+/// False until a default, a lookup or a local driver is installed. Most programs never do that.
+static IS_ANY_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// The timers of this thread's [`local`](crate::driver::local) drivers. The last is current.
@@ -47,8 +51,9 @@ impl Timer {
     ///
     /// If the system refuses to start that thread, the poll panics, and the next one tries again.
     /// The thread doesn't survive `fork`.
+    #[inline]
     pub fn background() -> Timer {
-        background::timer().local()
+        background::TIMERS[thread_number() % SHARDS].clone()
     }
 }
 
@@ -69,7 +74,7 @@ pub fn install(timer: Timer) {
 pub fn try_install(timer: Timer) -> Result<(), Timer> {
     let is_on_system_clock = timer.engine().is_on_system_clock();
     DEFAULT.set(timer)?;
-    ALL_ON_SYSTEM_CLOCK.fetch_and(is_on_system_clock, Relaxed);
+    note_installation(is_on_system_clock);
     Ok(())
 }
 
@@ -79,8 +84,13 @@ pub fn try_install(timer: Timer) -> Result<(), Timer> {
 /// and before the default. Each call adds one, so an adapter guards it with a
 /// [`Once`](std::sync::Once).
 pub fn install_lookup(lookup: impl Lookup) {
-    ALL_ON_SYSTEM_CLOCK.fetch_and(lookup.is_on_system_clock(), Relaxed);
+    note_installation(lookup.is_on_system_clock());
     LOOKUPS.push(Box::new(lookup));
+}
+
+fn note_installation(is_on_system_clock: bool) {
+    IS_ANY_INSTALLED.store(true, Relaxed);
+    ALL_ON_SYSTEM_CLOCK.fetch_and(is_on_system_clock, Relaxed);
 }
 
 /// Makes a timer current on one thread, ahead of all else that is installed, until it is dropped.
@@ -91,7 +101,7 @@ pub(super) struct InstalledHere {
 
 impl InstalledHere {
     pub fn new(timer: Timer) -> InstalledHere {
-        ALL_ON_SYSTEM_CLOCK.fetch_and(timer.engine().is_on_system_clock(), Relaxed);
+        note_installation(timer.engine().is_on_system_clock());
         change_locals(|locals| locals.push(timer.clone()));
         let not_send = PhantomData;
         InstalledHere { timer, not_send }
@@ -144,6 +154,9 @@ pub(crate) fn installed() -> Cow<'static, Timer> {
 
 /// The timer for a block that began on the system clock, and put off choosing one.
 pub(crate) fn choose_late() -> Timer {
+    if !IS_ANY_INSTALLED.load(Relaxed) {
+        return Timer::background();
+    }
     let timer = installed();
     // Another clock may have been installed since the block began.
     if timer.engine().is_on_system_clock() {
@@ -159,6 +172,9 @@ pub(crate) fn is_installed(timer: &Timer) -> bool {
     #[inline(never)]
     fn search(timer: &Timer) -> bool {
         installed().shares_driver_with(timer)
+    }
+    if !IS_ANY_INSTALLED.load(Relaxed) {
+        return background::timer().shares_driver_with(timer);
     }
     match LOOKUPS.iter().next() {
         _ if HAS_LOCAL.get() => search(timer),

@@ -92,16 +92,23 @@ pub(crate) fn take_over(
         None => is_installed(&kept),
     };
     let is_armed = registration.armed_at() <= when && registration.awaits_turn(&kept, waker);
-    // A task that moved here may have brought it along, and two threads shouldn't share a shard.
-    if !is_wanted || !(is_armed || kept.shard().is_for_this_thread()) {
-        registration.cancel(&kept);
+    if !(is_wanted && is_armed) {
+        reuse_or_cancel(timer, registration, kept, is_wanted);
         return false;
     }
-    if !is_armed {
-        registration.forget_waker();
-    }
     *timer = Some(kept);
-    is_armed
+    true
+}
+
+#[inline(never)]
+fn reuse_or_cancel(timer: &mut Option<Timer>, registration: &Registration, kept: Timer, is_wanted: bool) {
+    // A task that moved here may have brought it along, and two threads shouldn't share a shard.
+    if is_wanted && kept.shard().is_for_this_thread() {
+        registration.forget_waker();
+        *timer = Some(kept);
+    } else {
+        registration.cancel(&kept);
+    }
 }
 
 /// Cancels what this thread keeps on `engine`.

@@ -31,7 +31,7 @@ impl RefUnwindSafe for Timer {}
 
 impl Timer {
     /// The time on this timer's clock.
-    #[inline]
+    #[inline(always)]
     pub fn now(&self) -> Instant {
         self.engine().now()
     }

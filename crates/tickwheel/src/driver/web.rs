@@ -26,7 +26,7 @@ use crate::time::{Instant, system};
 const LONGEST_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// One for each shard.
-static TIMERS: LazyLock<Box<[Timer]>> = LazyLock::new(|| {
+pub(super) static TIMERS: LazyLock<Box<[Timer]>> = LazyLock::new(|| {
     let turner = |_: &_| Arc::new(TimeoutSetter) as _;
     let timers = Timer::start(SystemClock, SHARDS, Turning::Automatic, turner);
     timers[0].engine().reports_unarmed.store(true, Relaxed);

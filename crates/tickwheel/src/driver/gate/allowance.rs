@@ -51,9 +51,9 @@ pub(super) fn charge(began: Option<u64>) -> bool {
 }
 
 /// This thread's latest reading of the system clock for a charge. Under overload it is recent, and so
-/// shows that a new block is overdue without another reading.
+/// shows that a block is overdue without another reading.
 #[inline]
-pub(crate) fn last_reading() -> u64 {
+pub(super) fn last_reading() -> u64 {
     // It has no destructor, so this can't fail; but `with` isn't inlined.
     ACCOUNT.try_with(|it| it.get().updated_at).unwrap_or(0)
 }

@@ -17,9 +17,10 @@
 //! and for a single poll by `now_or_never`. While the thread's [allowance] is used up there is no second
 //! look, and no yield on a mere suspicion. A sleep only waits for the turn.
 
-pub(crate) mod allowance;
+mod allowance;
 mod past_looks;
 
+use std::num::NonZeroU64;
 use std::task::{Poll, Waker};
 
 use crate::driver::forced_yield::{self, ForcedYield};
@@ -112,14 +113,14 @@ pub(crate) struct BodyPoll {
     /// If `None` it is asked for afterwards, so a body that spends it all gets one poll more.
     had_coop_budget: Option<bool>,
     /// By the system clock.
-    began: Option<u64>,
+    began: Option<NonZeroU64>,
 }
 
 impl BodyPoll {
     /// One that begins now.
     pub fn timed() -> BodyPoll {
         BodyPoll {
-            began: system::HAS_CLOCK.then(|| system::now().as_nanos()),
+            began: NonZeroU64::new(if system::HAS_CLOCK { system::now().as_nanos() } else { 0 }),
             ..BodyPoll::default()
         }
     }
@@ -127,7 +128,7 @@ impl BodyPoll {
     /// The nanoseconds since it began; zero if it wasn't timed.
     pub fn duration(self) -> u64 {
         self.began
-            .map_or(0, |began| system::now().as_nanos().saturating_sub(began))
+            .map_or(0, |began| system::now().as_nanos().saturating_sub(began.get()))
     }
 }
 
@@ -182,17 +183,17 @@ impl Gate {
         self.stage = Stage::Open;
     }
 
-    /// Call it just before the body's poll. It is nearly free, unless `is_known_past` says that the
-    /// deadline has passed. That must read no clock.
-    #[inline]
-    pub fn before_poll(&self, is_known_past: impl FnOnce() -> bool) -> BodyPoll {
+    /// Call it just before the body's poll. It is nearly free, unless the deadline is known to be past.
+    /// `is_due_by` says whether that is no later than a tick.
+    #[inline(always)]
+    pub fn before_poll(&self, is_due_by: impl FnOnce(u64) -> bool) -> BodyPoll {
         #[cold]
-        fn check(is_timed: bool) -> (Option<bool>, Option<u64>) {
+        fn check(is_timed: bool) -> (Option<bool>, Option<NonZeroU64>) {
             let began = is_timed.then(BodyPoll::timed).and_then(|it| it.began);
             (Some(driver::has_coop_budget()), began)
         }
         let may_be_in_time = matches!(self.stage, Stage::New { .. } | Stage::Waiting { .. });
-        let (had_coop_budget, began) = if may_be_in_time && !is_known_past() {
+        let (had_coop_budget, began) = if may_be_in_time && !is_due_by(allowance::last_reading()) {
             (None, None)
         } else {
             check(!matches!(self.stage, Stage::WaitingByClock))
@@ -235,6 +236,7 @@ impl Gate {
         Poll::Pending
     }
 
+    #[inline(always)]
     fn decide(&mut self, question: &Question<'_>) -> Result<(), NotYet> {
         let &Question { when, proof, .. } = question;
         let engine = question.timer.engine();
@@ -242,7 +244,6 @@ impl Gate {
         let is_single_poll = has_no_data(question.waker)
             && (self.is_new() || !question.registration.last_waker_had_no_data());
         let is_exact = is_single_poll || engine.is_exact();
-        let goes_by_clock = is_exact || matches!(proof, Proof::None | Proof::Clock);
 
         let has_come = if self.is_new_from_limit() && proof == Proof::LookAtIo && !is_exact {
             when <= engine.turned()
@@ -252,13 +253,20 @@ impl Gate {
         };
         // Only this starts the gate again, so a move to a time that has also passed gains nothing.
         if !has_come {
-            self.stage = if goes_by_clock {
+            self.stage = if is_exact || matches!(proof, Proof::None | Proof::Clock) {
                 Stage::WaitingByClock
             } else {
                 Stage::Waiting { polls: 1 }
             };
             return Err(NotYet::WakeAt(when));
         }
+        self.decide_overdue(question, is_exact)
+    }
+
+    #[inline(never)]
+    fn decide_overdue(&mut self, question: &Question<'_>, is_exact: bool) -> Result<(), NotYet> {
+        let (engine, proof) = (question.timer.engine(), question.proof);
+        let goes_by_clock = is_exact || matches!(proof, Proof::None | Proof::Clock);
         if proof == Proof::Turn {
             if !goes_by_clock && !self.is_new() {
                 self.wait_for_turn(question)?;
@@ -269,7 +277,7 @@ impl Gate {
         if matches!(self.stage, Stage::Open) {
             return Ok(());
         }
-        let sheds = !is_exact && allowance::charge(question.body.began);
+        let sheds = !is_exact && proof != Proof::None && allowance::charge(question.body.began.map(u64::from));
         if !goes_by_clock && !matches!(self.stage, Stage::Yielding { .. }) {
             if !engine.turns_in_background() {
                 self.wait_for_turn(question)?;

@@ -371,7 +371,7 @@ impl Watchdog {
 
     #[inline]
     fn before_poll(&self, direction: Direction) -> BodyPoll {
-        self.sides[direction as usize].before_poll(&self.timer)
+        self.sides[direction as usize].before_poll()
     }
 
     #[inline]

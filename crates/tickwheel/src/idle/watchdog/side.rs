@@ -179,9 +179,9 @@ impl Side {
 
     /// Call it just before the operation's poll.
     #[inline]
-    pub fn before_poll(&self, timer: &Timer) -> BodyPoll {
-        let has_fired = || self.registration.armed_at() <= timer.engine().turned();
-        self.gate.before_poll(|| self.wait.is_some() && has_fired())
+    pub fn before_poll(&self) -> BodyPoll {
+        let is_due_by = |tick| self.wait.is_some() && self.registration.armed_at() <= tick;
+        self.gate.before_poll(is_due_by)
     }
 
     /// The peer's lag with the wait so far added, in nanoseconds. With no wait it reads no clock.
