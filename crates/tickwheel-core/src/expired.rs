@@ -2,7 +2,7 @@ use core::fmt;
 
 use crate::Key;
 
-/// A timer that came due, and has left the wheel.
+/// A timer that has left the wheel, because it came due or was the earliest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Expired<T> {

@@ -19,6 +19,7 @@ use crate::storage::Storage;
 /// assert_eq!(wheel.try_insert(20, 'b'), Err('b'));
 /// assert_eq!(wheel.pop_expired(10).unwrap().value, 'a');
 /// ```
+#[derive(Clone)]
 pub struct FixedWheel<T, const N: usize> {
     pub(crate) hierarchy: Hierarchy<Lists<T, N>>,
 }
@@ -111,29 +112,6 @@ impl<T, const N: usize> FixedWheel<T, N> {
         self.reschedule(key, None).is_ok() && self.reschedule(key, when).is_ok()
     }
 
-    /// Sets the wheel's time back to zero, in O(1), for a clock that has been reset. Every timer
-    /// keeps its deadline. One that was already overdue when it was set counts as due by tick 15.
-    ///
-    /// ```
-    /// use tickwheel_core::FixedWheel;
-    ///
-    /// let mut wheel = FixedWheel::<(), 2>::new();
-    /// wheel.try_insert(1_500, ()).unwrap();
-    /// assert_eq!(wheel.pop_expired(1_000), None);
-    ///
-    /// wheel.rewind();
-    /// wheel.try_insert(20, ()).unwrap();
-    /// assert_eq!(wheel.pop_expired(19), None);
-    /// assert_eq!(wheel.pop_expired(1_499).unwrap().when, 20);
-    /// assert_eq!(wheel.pop_expired(1_499), None);
-    /// ```
-    pub fn rewind(&mut self) {
-        // Relative to zero, each bucket covers ticks no later than it did. So its timers look as if
-        // they had been moved later, and are filed again when it is reached.
-        let wheel = &mut self.hierarchy;
-        (wheel.cursor, wheel.now, wheel.draining) = (0, 0, None);
-    }
-
     /// The key of the timer at `position`, if there is one. Each timer keeps one position below
     /// `N`, so a caller under a lock can visit them all, a few at a time.
     pub fn key_at(&self, position: usize) -> Option<Key> {
@@ -152,6 +130,12 @@ impl<T, const N: usize> FixedWheel<T, N> {
             let entry = self.hierarchy.storage.get(index)?;
             Some((entry.key(index), &entry.value))
         })
+    }
+
+    /// Every timer's key and value, to change, in no particular order.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Key, &mut T)> {
+        let entries = self.hierarchy.storage.iter_mut();
+        entries.map(|(index, entry)| (entry.key(index), &mut entry.value))
     }
 }
 

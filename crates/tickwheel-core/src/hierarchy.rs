@@ -10,12 +10,14 @@
 //! expires or is filed again. That second filing also completes a move to a later time, which until
 //! then had only changed `Entry::when`.
 
+use core::mem;
 use core::num::NonZeroU32;
 
 use crate::occupancy::Occupancy;
 use crate::storage::{Entry, Storage, UNARMED};
 use crate::{Expired, Key, OutOfBudget, StaleKey};
 
+#[derive(Clone)]
 pub(crate) struct Hierarchy<S> {
     pub storage: S,
     pub occupied: Occupancy,
@@ -115,10 +117,37 @@ impl<S: Storage> Hierarchy<S> {
         Some(self.storage.release(key.index).value)
     }
 
-    /// Marks every bucket as empty; the caller empties the storage. The time and the stamps are kept.
-    pub fn forget_buckets(&mut self) {
+    pub fn retain(&mut self, mut keep: impl FnMut(Key, &mut S::Value) -> bool) {
+        let mut from = 0;
+        while let Some(index) = self.storage.next_index(from) {
+            let entry = self.live(index);
+            let key = entry.key(index);
+            if !keep(key, &mut entry.value) {
+                self.remove(key);
+            }
+            from = index + 1;
+        }
+    }
+
+    /// Marks every bucket as empty, at time zero; the caller empties the storage. The count of
+    /// inserts goes on, so that old keys stay stale.
+    pub fn start_over(&mut self) {
         self.occupied = Occupancy::EMPTY;
-        self.draining = None;
+        (self.cursor, self.now, self.draining) = (0, 0, None);
+    }
+
+    /// Relative to zero, each bucket covers ticks no later than it did. So its timers look as if
+    /// they had been moved later, and are filed again when it is reached.
+    pub fn rewind(&mut self) {
+        // The cursor's own bucket also holds the overdue timers, whose deadlines may be as low as
+        // zero. So it follows the cursor. The buckets before it are all empty.
+        let at_cursor = self.cursor as usize % Self::BUCKETS_IN_A_LEVEL;
+        if self.occupied.contains(at_cursor) {
+            self.storage.move_bucket(at_cursor, 0);
+            self.vacate(at_cursor);
+            self.occupied.insert(0);
+        }
+        (self.cursor, self.now, self.draining) = (0, 0, None);
     }
 
     #[inline]
@@ -140,16 +169,61 @@ impl<S: Storage> Hierarchy<S> {
         }))
     }
 
+    /// It leaves the cursor alone: timers set before the cursor would all share one bucket.
+    pub fn pop_earliest(&mut self) -> Option<Expired<S::Value>> {
+        // A half-drained bucket covers the same ticks as the levels below it.
+        if let Some(bucket) = self.draining.filter(|&b| b >= Self::BUCKETS_IN_A_LEVEL) {
+            self.refile_all(bucket);
+        }
+        loop {
+            let bucket = self.occupied.first()?;
+            let (key, when) = self.search_for_earliest(bucket)?;
+            if when <= self.span(bucket).1 {
+                let value = self.remove(key)?;
+                return Some(Expired { key, when, value });
+            }
+            // Every timer here has been moved later, so another bucket may hold an earlier one.
+            self.refile_all(bucket);
+        }
+    }
+
+    /// The key and the deadline of a bucket's earliest timer.
+    fn search_for_earliest(&self, bucket: usize) -> Option<(Key, u64)> {
+        let floor = self.floor(bucket);
+        let mut earliest = None;
+        for (index, entry) in self.storage.entries_in(bucket) {
+            if earliest.is_none_or(|(_, when)| entry.when < when) {
+                earliest = Some((entry.key(index), entry.when));
+                if entry.when == floor {
+                    break;
+                }
+            }
+        }
+        earliest
+    }
+
+    /// Files each of a bucket's timers by its deadline. None may belong in that same bucket.
+    fn refile_all(&mut self, bucket: usize) {
+        loop {
+            let (index, emptied) = self.storage.pop(bucket);
+            let when = self.live(index).when;
+            self.live(index).place = self.link(index, when);
+            if emptied {
+                return self.vacate(bucket);
+            }
+        }
+    }
+
     #[inline]
     pub fn disarm_expired(
         &mut self,
         now: u64,
         may_touch: impl FnMut() -> bool,
-    ) -> Result<Option<Key>, OutOfBudget> {
+    ) -> Result<Option<(Key, u64)>, OutOfBudget> {
         Ok(self.unlink_due(now, may_touch)?.map(|index| {
             let entry = self.live(index);
-            (entry.place, entry.when) = (UNARMED, u64::MAX);
-            entry.key(index)
+            entry.place = UNARMED;
+            (entry.key(index), mem::replace(&mut entry.when, u64::MAX))
         }))
     }
 

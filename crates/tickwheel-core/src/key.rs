@@ -1,7 +1,7 @@
 use core::fmt;
 use core::num::NonZeroU32;
 
-/// Names one timer in the wheel that issued it.
+/// Names one timer in the wheel that issued it, and its copy in a later clone of that wheel.
 ///
 /// A key dies when its timer is removed, expires or is cleared, and is then refused for at least
 /// 2<sup>31</sup> later inserts. In another wheel it may name an unrelated timer.

@@ -17,6 +17,7 @@ const FIRST_BUCKET: u16 = 65_001;
 /// The most entries that a search of a list reads, which keeps every operation O(1).
 const SCAN_LIMIT: usize = 8;
 
+#[derive(Clone)]
 enum Slot<T> {
     Vacant { next: u16 },
     Occupied(Entry<T>),
@@ -49,6 +50,7 @@ pub(crate) struct Batch {
     pub earliest: u64,
 }
 
+#[derive(Clone)]
 pub(crate) struct Lists<T, const N: usize> {
     slots: [Slot<T>; N],
     heads: [u16; BUCKETS],
@@ -98,6 +100,15 @@ impl<T, const N: usize> Lists<T, N> {
             self.free = next;
         }
         self.len += 1;
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut Entry<T>)> {
+        (0..)
+            .zip(&mut self.slots)
+            .filter_map(|(index, slot)| match slot {
+                Slot::Occupied(entry) => Some((index, entry)),
+                Slot::Vacant { .. } => None,
+            })
     }
 
     pub fn clear(&mut self) {
@@ -227,6 +238,10 @@ impl<T, const N: usize> Storage for Lists<T, N> {
         }
     }
 
+    fn next_index(&self, from: u32) -> Option<u32> {
+        (from..N as u32).find(|&index| self.get(index).is_some())
+    }
+
     fn release(&mut self, index: u32) -> Entry<T> {
         let vacant = Slot::Vacant { next: self.free };
         self.free = index as u16 + 1;
@@ -266,6 +281,18 @@ impl<T, const N: usize> Storage for Lists<T, N> {
         let next = Links::from_place(entry.place).next;
         self.set_head(bucket, next);
         (u32::from(head) - 1, next == NONE)
+    }
+
+    fn entries_in(&self, bucket: usize) -> impl Iterator<Item = (u32, &Entry<T>)> {
+        let at = |link| self.linked(link).map(|entry| (u32::from(link) - 1, entry));
+        core::iter::successors(at(self.heads[bucket]), move |(_, entry)| {
+            at(Links::from_place(entry.place).next)
+        })
+    }
+
+    fn move_bucket(&mut self, from: usize, to: usize) {
+        let head = core::mem::replace(&mut self.heads[from], NONE);
+        self.set_head(to, head);
     }
 
     fn earliest(&self, bucket: usize) -> Option<u64> {

@@ -10,6 +10,7 @@ const WORD_BITS: usize = Word::BITS as usize;
 const WORDS: usize = 11 * 64 / WORD_BITS;
 
 /// The set of buckets that hold a timer, as a bitmap.
+#[derive(Clone)]
 pub(crate) struct Occupancy {
     words: [Word; WORDS],
     /// A bit for each word that isn't zero, so that `first` scans nothing.
@@ -41,7 +42,7 @@ impl Occupancy {
         Some(word * WORD_BITS + self.words.get(word)?.trailing_zeros() as usize)
     }
 
-    #[cfg(all(test, feature = "alloc"))]
+    #[inline]
     pub fn contains(&self, bucket: usize) -> bool {
         self.words[bucket / WORD_BITS] & (1 << (bucket % WORD_BITS)) != 0
     }

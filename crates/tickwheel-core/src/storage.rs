@@ -11,6 +11,7 @@ use crate::Key;
 pub(crate) const UNARMED: u32 = u32::MAX;
 
 /// One timer. The order of the fields is fixed so that those a move reads share a cache line.
+#[derive(Clone)]
 #[repr(C)]
 pub(crate) struct Entry<T> {
     /// The deadline. It may be later than the bucket that the entry is filed in. An unarmed
@@ -46,6 +47,9 @@ pub(crate) trait Storage {
 
     fn get_mut(&mut self, index: u32) -> Option<&mut Entry<Self::Value>>;
 
+    /// The lowest index that has an entry and is at least `from`.
+    fn next_index(&self, from: u32) -> Option<u32>;
+
     /// Frees an entry that is in no bucket.
     fn release(&mut self, index: u32) -> Entry<Self::Value>;
 
@@ -65,13 +69,20 @@ pub(crate) trait Storage {
     /// Takes any entry out of an occupied bucket, and says whether that left it empty.
     fn pop(&mut self, bucket: usize) -> (u32, bool);
 
+    /// The indices and entries of an occupied bucket.
+    fn entries_in(&self, bucket: usize) -> impl Iterator<Item = (u32, &Entry<Self::Value>)>;
+
+    /// Gives all the entries of an occupied bucket to `to`, which is empty or is the same bucket.
+    /// Both are in the lowest level.
+    fn move_bucket(&mut self, from: usize, to: usize);
+
     /// An optional shortcut for draining. It moves timers out of the occupied bucket `from`, each to
     /// the bucket that `destination` gives for its deadline, and stops at the first `None`. It never
     /// empties `from`.
     fn refile_some(&mut self, _from: usize, _destination: impl FnMut(u64) -> Option<usize>) {}
 
     /// A time no later than any deadline in an occupied bucket, if one is known in O(1). It must be
-    /// exact for a lone timer that was never moved.
+    /// exact if only one timer has been filed there since it was empty, and that was never moved.
     fn earliest(&self, bucket: usize) -> Option<u64>;
 
     /// Whether the entry at `place` can take the earlier deadline `when` and stay where it is.

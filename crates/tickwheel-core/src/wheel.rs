@@ -30,6 +30,7 @@ use crate::hierarchy::Hierarchy;
 /// assert_eq!(order, [(20, "second"), (30, "first")]);
 /// # Ok::<(), tickwheel_core::StaleKey>(())
 /// ```
+#[derive(Clone)]
 pub struct Wheel<T> {
     pub(crate) hierarchy: Hierarchy<GrowingStorage<T>>,
 }
@@ -76,9 +77,16 @@ impl<T> Wheel<T> {
         entries.map(|(index, entry)| (entry.key(index), &entry.value))
     }
 
-    /// Empties the wheel in O(1), handing its values and its memory to the iterator.
+    /// Every timer's key and value, to change, in no particular order.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Key, &mut T)> {
+        let entries = self.hierarchy.storage.entries.iter_mut();
+        entries.map(|(index, entry)| (entry.key(index), &mut entry.value))
+    }
+
+    /// Empties the wheel in O(1), handing its values and its memory to the iterator. The wheel's
+    /// time goes back to zero.
     pub fn take_all(&mut self) -> impl Iterator<Item = T> + use<T> {
-        self.hierarchy.forget_buckets();
+        self.hierarchy.start_over();
         let storage = core::mem::replace(&mut self.hierarchy.storage, GrowingStorage::new());
         storage.into_values()
     }

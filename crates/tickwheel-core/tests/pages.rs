@@ -84,6 +84,13 @@ fn reserve_holds_among_the_survivors_of_a_burst(keys: &mut Vec<Key>) {
     assert_eq!(allocations, 0);
 }
 
+fn a_clone_has_the_room_that_was_reserved(keys: &mut Vec<Key>) {
+    for timers in [1_000, 20_000] {
+        let mut clone = Wheel::with_capacity(timers).clone();
+        assert_eq!(allocations_in(|| swing(&mut clone, keys, timers)), 0);
+    }
+}
+
 fn clear_keeps_memory_until_shrink_to_fit(keys: &mut Vec<Key>) {
     let (before, mut wheel) = (held(), Wheel::new());
     burst(&mut wheel, keys, BURST, 1);
@@ -111,6 +118,7 @@ fn memory_follows_the_live_timers() {
     no_insert_allocates_more_than_a_few_pages();
     a_load_that_swings_allocates_nothing(keys);
     reserve_holds_among_the_survivors_of_a_burst(keys);
+    a_clone_has_the_room_that_was_reserved(keys);
     clear_keeps_memory_until_shrink_to_fit(keys);
     take_all_leaves_the_freeing_to_its_iterator(keys);
 }

@@ -62,6 +62,76 @@ macro_rules! for_each_wheel {
             }
 
             #[test]
+            fn clear_sets_the_time_back_to_zero() {
+                let mut wheel = <$wheel>::default();
+                wheel.pop_expired(u64::MAX);
+                wheel.clear();
+                arm(&mut wheel, 1);
+                assert_eq!(wheel.pop_expired(0), None);
+                assert_eq!(wheel.pop_expired(1).unwrap().when, 1);
+            }
+
+            #[test]
+            fn overdue_timers_are_due_exactly_after_a_rewind() {
+                let mut wheel = <$wheel>::default();
+                wheel.pop_expired(10);
+                [10, 10, 3]
+                    .into_iter()
+                    .for_each(|when| _ = arm(&mut wheel, when));
+                wheel.rewind();
+                arm(&mut wheel, 5);
+                for when in [3, 5, 10] {
+                    assert_eq!(wheel.pop_expired_within(when - 1, &mut 99), Ok(None));
+                    let expired = wheel.pop_expired_within(when, &mut 99).unwrap();
+                    assert_eq!(expired.unwrap().when, when);
+                }
+            }
+
+            #[test]
+            fn taking_the_earliest_timer_makes_no_other_due() {
+                let mut wheel = <$wheel>::default();
+                let unarmed = INSERT(&mut wheel, None, 0);
+                let mut deadlines: Vec<u64> = edges().map(|when| when.max(1)).collect();
+                for &when in &deadlines {
+                    let key = arm(&mut wheel, 1 << 20);
+                    wheel.reschedule(key, when).unwrap();
+                }
+                deadlines.sort_unstable();
+                for when in deadlines {
+                    assert_eq!(wheel.pop_earliest().unwrap().when, when);
+                    let early = arm(&mut wheel, 1);
+                    assert_eq!(wheel.pop_expired(0), None);
+                    wheel.remove(early);
+                }
+                assert_eq!(wheel.pop_earliest(), None);
+                assert!(wheel.contains(unarmed));
+            }
+
+            #[test]
+            fn a_clone_has_the_same_keys_and_time_and_its_own_timers() {
+                let mut wheel = <$wheel>::default();
+                wheel.pop_expired(100);
+                let key = arm(&mut wheel, 50);
+                let mut clone = wheel.clone();
+                wheel.iter_mut().for_each(|(_, value)| *value += 1);
+                assert_eq!(wheel.remove(key), Some(51));
+                let expired = clone.pop_expired(0).unwrap();
+                assert_eq!((expired.key, expired.value), (key, 50));
+            }
+
+            #[test]
+            fn a_removal_costs_the_timer_that_is_left_at_most_one_more_wake() {
+                let mut wheel = <$wheel>::default();
+                let removed = arm(&mut wheel, 1_000_000);
+                arm(&mut wheel, 1_000_005);
+                wheel.remove(removed);
+                let wake = wheel.next_wake().unwrap();
+                assert!([1_000_000, 1_000_005].contains(&wake));
+                assert_eq!(wheel.pop_expired(1_000_000), None);
+                assert_eq!(wheel.next_wake(), Some(1_000_005));
+            }
+
+            #[test]
             fn moved_timers_come_out_in_deadline_order() {
                 let mut wheel = <$wheel>::default();
                 let mut deadlines: Vec<u64> = edges().collect();
@@ -178,6 +248,25 @@ fn giving_memory_back_revives_no_key() {
     wheel.shrink_to_fit();
     wheel.insert(1, 'c');
     assert!(!wheel.contains(taken) && !wheel.contains(removed));
+}
+
+#[test]
+fn take_all_sets_the_time_back_to_zero() {
+    let mut wheel = Wheel::new();
+    wheel.pop_expired(u64::MAX);
+    drop(wheel.take_all());
+    wheel.insert(1, ());
+    assert_eq!(wheel.pop_expired(0), None);
+    assert_eq!(wheel.pop_expired(1).unwrap().when, 1);
+}
+
+#[test]
+fn cloning_a_wheel_puts_no_page_on_the_stack() {
+    let mut wheel = Wheel::new();
+    (0..3_000).for_each(|when| _ = wheel.insert(when, (String::new(), [0u8; 1_000])));
+    let run = move || wheel.clone().len();
+    let thread = std::thread::Builder::new().stack_size(256 << 10).spawn(run);
+    assert_eq!(thread.unwrap().join().unwrap(), 3_000);
 }
 
 #[test]

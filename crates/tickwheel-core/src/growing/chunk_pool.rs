@@ -6,8 +6,8 @@
 //!
 //! The pool shrinks from its end, by moving the last chunk into a free one.
 
-use core::mem;
 use core::ops::Range;
+use core::{iter, mem};
 
 use super::paged_array::PagedArray;
 use super::shrink_policy::ShrinkPolicy;
@@ -38,6 +38,7 @@ struct Chunk {
     bucket: u32,
 }
 
+#[derive(Clone)]
 pub(super) struct ChunkPool {
     /// The entry index at each place.
     pub indices: PagedArray<u32, PLACES_IN_A_PAGE>,
@@ -89,6 +90,22 @@ impl ChunkPool {
         let indices = self.indices.slice(last + 1 - CHUNK_LEN, last);
         let ends = indices[0] | indices[indices.len() - 1];
         ends | indices[indices.len() / 2] | self.chunks[last / CHUNK_LEN].below
+    }
+
+    /// The last place in use of each chunk of a stack that isn't empty, from the top down.
+    pub fn stack(&self, top: u32) -> impl Iterator<Item = u32> {
+        iter::successors(Some(top), |top| {
+            Some(self.chunks[top / CHUNK_LEN].below).filter(|&below| below != NONE)
+        })
+    }
+
+    /// Gives a whole stack to another bucket.
+    pub fn hand_over(&mut self, mut top: u32, bucket: usize) {
+        while top != NONE {
+            let chunk = &mut self.chunks[top / CHUNK_LEN];
+            chunk.bucket = bucket as u32;
+            top = chunk.below;
+        }
     }
 
     /// Adds an index to a bucket's stack, and returns its place, which is the new top.

@@ -15,7 +15,7 @@ use core::mem;
 use super::packed_page::PackedPage;
 use super::paged_array::page_of;
 use super::shrink_policy::{ROOM_FOR_EACH, ShrinkPolicy};
-use super::{MAX_TIMERS, SPARE_TIMERS, Slot};
+use super::{MAX_TIMERS, SPARE_TIMERS, Slot, clone_with_room};
 use crate::storage::Entry;
 
 // Unit tests have tiny pages, so that a few timers fill, pack and free them.
@@ -24,11 +24,13 @@ const WORDS: usize = if cfg!(test) { 4 } else { 32 };
 pub(super) const PAGE_LEN: usize = WORDS * WORD_BITS;
 
 /// The vacant indices of an open page.
+#[derive(Clone)]
 struct Vacancies {
     bits: Box<[u64; WORDS]>,
     count: usize,
 }
 
+#[derive(Clone)]
 enum State<T> {
     Open(Vacancies),
     Closed(Option<Box<PackedPage<T>>>),
@@ -80,12 +82,36 @@ impl<T> State<T> {
         }
     }
 
+    fn packed_mut(&mut self) -> Option<&mut PackedPage<T>> {
+        match self {
+            State::Open(_) => None,
+            State::Closed(packed) => packed.as_deref_mut(),
+        }
+    }
+
     fn into_packed_slots(self) -> impl Iterator<Item = (u16, Slot<T>)> {
         let packed = match self {
             State::Open(_) => None,
             State::Closed(packed) => packed,
         };
         packed.into_iter().flat_map(|packed| packed.into_slots())
+    }
+}
+
+impl<T: Clone> Clone for EntryPages<T> {
+    fn clone(&self) -> Self {
+        // `Box::clone` may build the array on the stack, where a page of large values doesn't fit.
+        let pages = self.slots.iter().map(Option::as_deref);
+        let mut slots = Vec::with_capacity(self.slots.capacity());
+        slots.extend(pages.map(|page| page.map(|slots| page_of(slots.to_vec()))));
+        Self {
+            slots,
+            states: self.states.clone(),
+            unfilled: clone_with_room(&self.unfilled),
+            closed: clone_with_room(&self.closed),
+            shrink_policy: self.shrink_policy.clone(),
+            ..*self
+        }
     }
 }
 
@@ -170,10 +196,7 @@ impl<T> EntryPages<T> {
     #[cold]
     fn get_packed_mut(states: &mut [State<T>], index: u32) -> Option<&mut Entry<T>> {
         let (page, offset) = page_and_offset(index);
-        match &mut states[page] {
-            State::Closed(Some(packed)) => packed.get_mut(offset),
-            _ => None,
-        }
+        states[page].packed_mut()?.get_mut(offset)
     }
 
     /// Takes an entry out of a closed page, which shrinks once half of its slots are empty.
@@ -336,6 +359,35 @@ impl<T> EntryPages<T> {
             let open = slots.iter().flat_map(|slots| slots.iter().enumerate());
             let slots = open.chain(state.packed().into_iter().flat_map(PackedPage::slots));
             slots.map(move |(offset, slot)| (number * PAGE_LEN + offset, slot))
+        })
+    }
+
+    pub fn slots_mut(&mut self) -> impl Iterator<Item = (usize, &mut Slot<T>)> {
+        let pages = self.slots.iter_mut().zip(&mut self.states).enumerate();
+        pages.flat_map(|(number, (slots, state))| {
+            let open = slots
+                .iter_mut()
+                .flat_map(|slots| slots.iter_mut().enumerate());
+            let slots = open.chain(
+                state
+                    .packed_mut()
+                    .into_iter()
+                    .flat_map(PackedPage::slots_mut),
+            );
+            slots.map(move |(offset, slot)| (number * PAGE_LEN + offset, slot))
+        })
+    }
+
+    /// The lowest index that has an entry and is at least `from`.
+    pub fn next_index(&self, from: u32) -> Option<u32> {
+        let (first_page, mut start) = page_and_offset(from);
+        (first_page..self.slots.len()).find_map(|number| {
+            let start = mem::take(&mut start);
+            let offset = match &self.slots[number] {
+                Some(slots) => (start..PAGE_LEN).find(|&offset| slots[offset].is_some()),
+                None => self.states[number].packed()?.next_offset(start),
+            };
+            Some((number * PAGE_LEN + offset?) as u32)
         })
     }
 

@@ -8,8 +8,8 @@ use alloc::vec::Vec;
 use core::hint::black_box;
 use core::mem;
 
-use super::Slot;
 use super::entry_pages::{EntryPages, PAGE_LEN, WORD_BITS};
+use super::{Slot, clone_with_room};
 use crate::storage::Entry;
 
 /// The most indices that the stack may hold once the entries are in pages.
@@ -24,6 +24,17 @@ pub(crate) struct EntryTable<T> {
     vacant: Vec<u32>,
     /// A removal that makes `vacant` longer than this must return some to `pages`.
     most_vacant: usize,
+}
+
+impl<T: Clone> Clone for EntryTable<T> {
+    fn clone(&self) -> Self {
+        Self {
+            flat: clone_with_room(&self.flat),
+            pages: self.pages.clone(),
+            vacant: clone_with_room(&self.vacant),
+            ..*self
+        }
+    }
 }
 
 impl<T> EntryTable<T> {
@@ -172,6 +183,21 @@ impl<T> EntryTable<T> {
     pub fn iter(&self) -> impl Iterator<Item = (u32, &Entry<T>)> {
         let slots = self.flat.iter().enumerate().chain(self.pages.slots());
         slots.filter_map(|(index, slot)| Some((index as u32, slot.as_ref()?)))
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut Entry<T>)> {
+        let slots = self
+            .flat
+            .iter_mut()
+            .enumerate()
+            .chain(self.pages.slots_mut());
+        slots.filter_map(|(index, slot)| Some((index as u32, slot.as_mut()?)))
+    }
+
+    /// The lowest index that has an entry and is at least `from`.
+    pub fn next_index(&self, from: u32) -> Option<u32> {
+        let in_flat = (from..self.flat.len() as u32).find(|&index| self.get(index).is_some());
+        in_flat.or_else(|| self.pages.next_index(from))
     }
 
     pub fn into_values(self) -> impl Iterator<Item = T> {

@@ -69,6 +69,7 @@ struct Hole {
     when: u64,
 }
 
+#[derive(Clone)]
 pub(crate) struct GrowingStorage<T> {
     pub entries: EntryTable<T>,
     /// Allocated by the first link, so that an unused wheel is small.
@@ -77,6 +78,13 @@ pub(crate) struct GrowingStorage<T> {
     hole: Hole,
     /// The chunk whose entries were read ahead last.
     prefetched: u32,
+}
+
+/// A clone with the same spare capacity, on which the promises not to allocate depend.
+fn clone_with_room<T: Clone>(items: &Vec<T>) -> Vec<T> {
+    let mut clone = Vec::with_capacity(items.capacity());
+    clone.extend_from_slice(items);
+    clone
 }
 
 #[cold]
@@ -252,6 +260,10 @@ impl<T> Storage for GrowingStorage<T> {
         self.entries.get_mut(index)
     }
 
+    fn next_index(&self, from: u32) -> Option<u32> {
+        self.entries.next_index(from)
+    }
+
     #[inline(always)]
     fn release(&mut self, index: u32) -> Entry<T> {
         if self.pool.has_too_much_room() {
@@ -306,6 +318,22 @@ impl<T> Storage for GrowingStorage<T> {
         self.close_hole();
         self.prefetch(bucket);
         self.buckets[bucket].pop(&mut self.pool)
+    }
+
+    fn entries_in(&self, bucket: usize) -> impl Iterator<Item = (u32, &Entry<T>)> {
+        let chunks = self.pool.stack(self.buckets[bucket].top);
+        let places = chunks.flat_map(|top| top - top % CHUNK_LEN..top + 1);
+        places
+            .filter(|&place| place != self.hole.place)
+            .map(|place| {
+                let index = self.pool.indices[place];
+                (index, self.entries.get(index).expect("a filed timer"))
+            })
+    }
+
+    fn move_bucket(&mut self, from: usize, to: usize) {
+        self.buckets.swap(from, to);
+        self.pool.hand_over(self.buckets[to].top, to);
     }
 
     /// Works only within the top chunk and leaves one index in it, so it never has to free a chunk.

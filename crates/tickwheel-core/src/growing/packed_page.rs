@@ -9,6 +9,7 @@ use alloc::vec::Vec;
 use super::Slot;
 use crate::storage::Entry;
 
+#[derive(Clone)]
 pub(super) struct PackedPage<T> {
     /// Where in the page each of `slots` belongs, in rising order.
     offsets: Box<[u16]>,
@@ -66,6 +67,20 @@ impl<T> PackedPage<T> {
     pub fn slots(&self) -> impl Iterator<Item = (usize, &Slot<T>)> {
         let offsets = self.offsets.iter().map(|&offset| offset.into());
         offsets.zip(&self.slots)
+    }
+
+    pub fn slots_mut(&mut self) -> impl Iterator<Item = (usize, &mut Slot<T>)> {
+        let offsets = self.offsets.iter().map(|&offset| offset.into());
+        offsets.zip(&mut self.slots)
+    }
+
+    /// The lowest offset that has an entry and is at least `from`.
+    pub fn next_offset(&self, from: usize) -> Option<usize> {
+        let start = self
+            .offsets
+            .partition_point(|&offset| usize::from(offset) < from);
+        let position = (start..self.room()).find(|&position| self.slots[position].is_some())?;
+        Some(self.offsets[position].into())
     }
 
     pub fn into_slots(self) -> impl Iterator<Item = (u16, Slot<T>)> {

@@ -6,6 +6,7 @@ use core::mem;
 use core::ops::{Index, IndexMut};
 
 /// Its items are all in `flat` or all in `pages`, so the branch between them is easy to predict.
+#[derive(Clone)]
 pub(super) struct PagedArray<T, const PAGE_LEN: usize> {
     /// Used while the items fit in one page. It doubles, so that a small array takes little memory.
     flat: Vec<T>,

@@ -8,6 +8,7 @@ pub(super) const ROOM_FOR_EACH: usize = 4;
 /// A store may keep `SPARE` unused, so that a load that swings within it allocates nothing. More
 /// than that is left over from a burst. Once the store starts to shrink it gives back the spare room
 /// too, until it next grows.
+#[derive(Clone)]
 pub(super) struct ShrinkPolicy<const SPARE: usize> {
     /// Room that the user asked for, which is never given back.
     reserved: usize,

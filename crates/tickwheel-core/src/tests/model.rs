@@ -35,6 +35,14 @@ enum Step {
     /// A pop of one timer at the next wake; then batches of this size are put off while any can be.
     Defer(usize),
     Disarm(Time),
+    DisarmWithin(Time),
+    /// Takes the earliest timer this many times.
+    PopEarliest(usize),
+    /// Like `Thin`, by `retain`.
+    Retain(usize),
+    /// Goes on with a clone.
+    Clone,
+    Rewind,
     /// What an event loop does: pop everything at `next_wake`.
     Wake,
     Shrink,
@@ -52,6 +60,7 @@ fn time() -> impl Strategy<Value = Time> {
         8 => (0..5_000u64).prop_map(Time::Ahead),
         2 => any_magnitude().prop_map(Time::Behind),
         2 => any_magnitude().prop_map(Time::At),
+        1 => (0..64u64).prop_map(Time::At),
         1 => (0..64u32, 0..3u64).prop_map(|(bit, n)| Time::At((1 << bit) - 1 + n)),
         1 => (0..3u64).prop_map(|n| Time::At(u64::MAX - n)),
     ]
@@ -72,7 +81,12 @@ fn step() -> impl Strategy<Value = Step> {
         20 => (any::<Index>(), deadline()).prop_map(|(key, at)| Step::Replace(key, at)),
         10 => now().prop_map(Step::Pop),
         10 => (now(), 0..6usize).prop_map(|(now, budget)| Step::PopWithin(now, budget)),
-        5 => now().prop_map(Step::Disarm),
+        3 => now().prop_map(Step::Disarm),
+        3 => now().prop_map(Step::DisarmWithin),
+        10 => (1..6usize).prop_map(Step::PopEarliest),
+        2 => (1..40usize).prop_map(Step::Retain),
+        2 => Just(Step::Clone),
+        3 => Just(Step::Rewind),
         4 => (1..5_000u64).prop_map(Step::Scatter),
         8 => (0..20usize).prop_map(Step::Defer),
         8 => Just(Step::Wake),
@@ -126,6 +140,25 @@ impl Model {
 
     fn earliest(&self) -> Option<u64> {
         self.live.iter().filter_map(|timer| timer.when).min()
+    }
+
+    fn popped_earliest(&mut self, popped: Option<Expired<usize>>) {
+        assert_eq!(popped.map(|expired| expired.when), self.earliest());
+        if let Some(Expired { key, when, value }) = popped {
+            let timer = self.take(key).expect("a dead timer was taken");
+            assert_eq!((timer.when, timer.value), (Some(when), value));
+        }
+    }
+
+    fn rewind(&mut self) {
+        self.now = 0;
+        for timer in &mut self.live {
+            timer.overdue_when_set = false;
+        }
+    }
+
+    fn deadline(&self, key: Key) -> Option<u64> {
+        self.live.iter().find(|timer| timer.key == key)?.when
     }
 
     fn disarmed(&mut self, now: u64, key: Option<Key>, next_wake: Option<u64>) {
@@ -233,7 +266,31 @@ macro_rules! agrees_with_the_model {
                                 }
                             }
                         }
+                        Step::PopEarliest(times) => {
+                            (0..times).for_each(|_| model.popped_earliest(wheel.pop_earliest()));
+                        }
+                        Step::Retain(one_in) => {
+                            let mut unseen = Vec::from_iter(model.live.iter().map(|t| t.key));
+                            wheel.retain(|key, &mut value| {
+                                assert_eq!(model.issued[value], key);
+                                unseen.swap_remove(unseen.iter().position(|&k| k == key).unwrap());
+                                value % one_in == 0
+                            });
+                            assert_eq!(unseen, []);
+                            model.live.retain(|timer| timer.value % one_in == 0);
+                        }
+                        Step::Clone => wheel = wheel.clone(),
+                        Step::Rewind => {
+                            wheel.rewind();
+                            model.rewind();
+                        }
                         Step::Disarm(now) => {
+                            let now = model.resolve(now);
+                            let (key, when) = wheel.disarm_expired(now).unzip();
+                            assert_eq!(when, key.and_then(|key| model.deadline(key)));
+                            model.disarmed(now, key, wheel.next_wake());
+                        }
+                        Step::DisarmWithin(now) => {
                             let (now, mut budget) = (model.resolve(now), usize::MAX);
                             let key = wheel.disarm_expired_within(now, &mut budget).unwrap();
                             model.disarmed(now, key, wheel.next_wake());
@@ -268,6 +325,7 @@ macro_rules! agrees_with_the_model {
                         Step::Clear => {
                             wheel.clear();
                             model.live.clear();
+                            model.rewind();
                         }
                     }
 
@@ -280,6 +338,8 @@ macro_rules! agrees_with_the_model {
                     assert_eq!(wheel.is_empty(), model.live.is_empty());
                     assert_eq!(wheel.iter().count(), model.live.len());
                     assert!(wheel.iter().all(|(key, &value)| model.issued[value] == key));
+                    let to_change = Vec::from_iter(wheel.iter_mut().map(|(k, value)| (k, *value)));
+                    assert!(wheel.iter().map(|(key, &value)| (key, value)).eq(to_change));
                     for timer in &model.live {
                         assert_eq!(wheel.when(timer.key), Ok(timer.when));
                         assert_eq!(wheel.get(timer.key), Some(&timer.value));

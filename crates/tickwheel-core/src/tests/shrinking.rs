@@ -92,6 +92,24 @@ fn no_single_call_frees_or_takes_more_than_a_few_pages() {
 }
 
 #[test]
+fn retain_sees_each_timer_once_while_pages_are_packed_under_it() {
+    let mut wheel = Wheel::new();
+    let mut timers = burst(&mut wheel);
+    for one_in in [5, 10, 100] {
+        let mut seen = Vec::new();
+        wheel.retain(|key, &mut when| {
+            seen.push((key, when));
+            when % one_in == 0
+        });
+        seen.sort_by_key(|(key, _)| key.stamp);
+        assert_eq!(seen, timers);
+        timers.retain(|(_, when)| when % one_in == 0);
+        assert_eq!(wheel.iter_mut().count(), timers.len());
+        assert_room_follows_the_timers(&wheel);
+    }
+}
+
+#[test]
 fn take_all_hands_over_packed_timers_too() {
     let mut wheel = Wheel::new();
     for (key, when) in burst(&mut wheel) {
