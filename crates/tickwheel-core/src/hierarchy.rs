@@ -55,12 +55,8 @@ impl<S: Storage> Hierarchy<S> {
         value: S::Value,
         store: impl FnOnce(&mut S, Entry<S::Value>),
     ) -> Key {
-        let stamp = NonZeroU32::new(self.inserts.wrapping_add(1)).unwrap_or(NonZeroU32::MIN);
-        self.inserts = stamp.get();
-        let place = at.map_or(UNARMED, |when| {
-            let inherited = self.storage.inherit_place(index, when);
-            inherited.unwrap_or_else(|| self.link(index, when))
-        });
+        let stamp = self.next_stamp();
+        let place = at.map_or(UNARMED, |when| self.link(index, when));
         let entry = Entry {
             when: at.unwrap_or(u64::MAX),
             stamp,
@@ -69,6 +65,13 @@ impl<S: Storage> Hierarchy<S> {
         };
         store(&mut self.storage, entry);
         Key { index, stamp }
+    }
+
+    #[inline]
+    pub fn next_stamp(&mut self) -> NonZeroU32 {
+        let stamp = NonZeroU32::new(self.inserts.wrapping_add(1)).unwrap_or(NonZeroU32::MIN);
+        self.inserts = stamp.get();
+        stamp
     }
 
     #[inline]
@@ -89,19 +92,19 @@ impl<S: Storage> Hierarchy<S> {
         let (place, old_when) = (entry.place, entry.when);
         match at {
             Some(when) if when >= old_when && place != UNARMED => entry.when = when,
-            _ => self.refile(key.index, place, old_when, at),
+            _ => self.refile(key.index, place, at),
         }
         Ok(())
     }
 
     #[inline(never)] // keeps a later move, which is the common one, small enough to inline
-    fn refile(&mut self, index: u32, old_place: u32, old_when: u64, at: Option<u64>) {
+    fn refile(&mut self, index: u32, old_place: u32, at: Option<u64>) {
         let place = match at {
             Some(when) if old_place != UNARMED && self.storage.can_stay(old_place, when) => {
                 old_place
             }
             _ => {
-                self.unlink(old_place, index, old_when);
+                self.unlink(old_place, index);
                 at.map_or(UNARMED, |when| self.link(index, when))
             }
         };
@@ -112,9 +115,11 @@ impl<S: Storage> Hierarchy<S> {
 
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<S::Value> {
-        let &Entry { place, when, .. } = self.entry(key)?;
-        self.unlink(place, key.index, when);
-        Some(self.storage.release(key.index).value)
+        let (value, emptied) = self.storage.remove(key)?;
+        if let Some(bucket) = emptied {
+            self.vacate(bucket);
+        }
+        Some(value)
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(Key, &mut S::Value) -> bool) {
@@ -317,9 +322,9 @@ impl<S: Storage> Hierarchy<S> {
     }
 
     #[inline]
-    fn unlink(&mut self, place: u32, index: u32, when: u64) {
+    fn unlink(&mut self, place: u32, index: u32) {
         if place != UNARMED {
-            if let Some(bucket) = self.storage.unlink(place, index, when) {
+            if let Some(bucket) = self.storage.unlink(place, index) {
                 self.vacate(bucket);
             }
         }

@@ -262,7 +262,7 @@ impl<T, const N: usize> Storage for Lists<T, N> {
     }
 
     #[cfg_attr(target_os = "none", inline(never))] // one copy, to save flash
-    fn unlink(&mut self, place: u32, _index: u32, _when: u64) -> Option<usize> {
+    fn unlink(&mut self, place: u32, _index: u32) -> Option<usize> {
         let Links { previous, next } = Links::from_place(place);
         self.relink(next, |links| links.previous = previous);
         let Some(bucket) = previous.checked_sub(FIRST_BUCKET).map(usize::from) else {
@@ -271,6 +271,17 @@ impl<T, const N: usize> Storage for Lists<T, N> {
         };
         self.heads[bucket] = next;
         (next == NONE).then_some(bucket)
+    }
+
+    fn remove(&mut self, key: Key) -> Option<(T, Option<usize>)> {
+        self.get(key.index)
+            .filter(|entry| entry.stamp == key.stamp)?;
+        let Entry { place, value, .. } = self.release(key.index);
+        let emptied = match place {
+            UNARMED => None,
+            place => self.unlink(place, key.index),
+        };
+        Some((value, emptied))
     }
 
     fn pop(&mut self, bucket: usize) -> (u32, bool) {

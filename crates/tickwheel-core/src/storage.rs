@@ -56,15 +56,13 @@ pub(crate) trait Storage {
     /// Adds an entry to a bucket and returns the place that the caller must record in it.
     fn link(&mut self, bucket: usize, index: u32, when: u64) -> u32;
 
-    /// Gives a new entry the place of one that was taken out, if that place's bucket will be drained
-    /// no later than `when`. With `None`, the caller links the entry as usual.
-    fn inherit_place(&mut self, _index: u32, _when: u64) -> Option<u32> {
-        None
-    }
+    /// Takes out the entry at `place`, which has this index. Returns the bucket if that left it
+    /// empty.
+    fn unlink(&mut self, place: u32, index: u32) -> Option<usize>;
 
-    /// Takes out the entry at `place`, which has this index and deadline. Returns the bucket if
-    /// that left it empty.
-    fn unlink(&mut self, place: u32, index: u32, when: u64) -> Option<usize>;
+    /// Takes out a key's timer, unless the key is stale. Returns its value, and its bucket if that
+    /// is now empty.
+    fn remove(&mut self, key: Key) -> Option<(Self::Value, Option<usize>)>;
 
     /// Takes any entry out of an occupied bucket, and says whether that left it empty.
     fn pop(&mut self, bucket: usize) -> (u32, bool);

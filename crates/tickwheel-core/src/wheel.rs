@@ -57,18 +57,26 @@ impl<T> Wheel<T> {
     /// If the wheel already holds about 2<sup>32</sup> timers.
     #[inline]
     pub fn insert(&mut self, at: impl Into<Option<u64>>, value: T) -> Key {
-        let index = self.hierarchy.storage.entries.claim();
-        self.hierarchy
-            .insert(index, at.into(), value, |storage, entry| {
-                storage.entries.fill(index, entry);
-            })
+        let (at, wheel) = (at.into(), &mut self.hierarchy);
+        match at {
+            Some(when) if wheel.storage.hole_suits(when) => {
+                let stamp = wheel.next_stamp();
+                wheel.storage.fill_hole(when, stamp, value)
+            }
+            _ => {
+                let index = wheel.storage.claim();
+                wheel.insert(index, at, value, |storage, entry| {
+                    storage.entries.fill(index, entry);
+                })
+            }
+        }
     }
 
     crate::common_methods::common_methods!();
 
     /// The number of timers, armed or not.
     pub fn len(&self) -> usize {
-        self.hierarchy.storage.entries.len()
+        self.hierarchy.storage.len()
     }
 
     /// Every timer's key and value, in no particular order.

@@ -269,6 +269,33 @@ fn cloning_a_wheel_puts_no_page_on_the_stack() {
     assert_eq!(thread.unwrap().join().unwrap(), 3_000);
 }
 
+/// A removal puts off some of its work, for an insert that may never come.
+#[test]
+fn a_removed_timer_is_gone_whatever_follows() {
+    let next_steps: [fn(&mut Wheel<u64>); 6] = [
+        |_| (),
+        |wheel| wheel.reserve(10_000),
+        |wheel| wheel.shrink_to_fit(),
+        |wheel| wheel.rewind(),
+        |wheel| *wheel = wheel.clone(),
+        |wheel| wheel.retain(|_, _| true),
+    ];
+    // Around the size at which a wheel changes to pages.
+    for timers in [3, 2_048, 2_049] {
+        for next in next_steps {
+            let mut wheel = Wheel::new();
+            let keys = Vec::from_iter((0..timers).map(|n| wheel.insert(10_000 + n, n)));
+            assert_eq!(wheel.remove(keys[1]), Some(1));
+            next(&mut wheel);
+            assert_eq!(wheel.len() as u64, timers - 1);
+            (timers..timers + 100).for_each(|n| _ = wheel.insert(10_000 + n, n));
+            assert!(!wheel.contains(keys[1]));
+            let values = std::iter::from_fn(|| wheel.pop_expired(u64::MAX)).map(|e| e.value);
+            assert!(values.eq((0..timers + 100).filter(|&n| n != 1)));
+        }
+    }
+}
+
 #[test]
 fn an_impossible_capacity_is_ignored() {
     let mut wheel = Wheel::with_capacity(usize::MAX);

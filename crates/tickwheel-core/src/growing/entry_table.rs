@@ -76,7 +76,7 @@ impl<T> EntryTable<T> {
 
     /// An index's slot, unless its page is closed.
     #[inline(always)]
-    fn slot_mut(&mut self, index: u32) -> Option<&mut Slot<T>> {
+    pub fn slot_mut(&mut self, index: u32) -> Option<&mut Slot<T>> {
         match self.flat.get_mut(index as usize) {
             Some(slot) => Some(slot),
             None => self.pages.slot_mut(index),
@@ -131,11 +131,17 @@ impl<T> EntryTable<T> {
                 .expect("only a live entry is released");
         };
         let entry = slot.take().expect("only a live entry is released");
+        self.vacate(index);
+        entry
+    }
+
+    /// Gives up an index whose entry has been taken from its slot.
+    #[inline(always)]
+    pub fn vacate(&mut self, index: u32) {
         self.vacant.push(index);
         if self.vacant.len() > self.most_vacant {
             self.give_back();
         }
-        entry
     }
 
     /// Returns vacant indices to their pages, and closes a page if there is too much room.
@@ -251,12 +257,14 @@ impl<T> EntryTable<T> {
         }
     }
 
-    /// Checks the bookkeeping, and returns the slots that there is memory for.
+    /// Checks the bookkeeping, and returns the slots that there is memory for. `hole` is an
+    /// index that has no entry, but hasn't been vacated.
     #[cfg(test)]
-    pub fn audit(&self) -> usize {
+    pub fn audit(&self, hole: Option<u32>) -> usize {
         assert!(self.flat.is_empty() || self.pages.is_unused());
-        assert!(self.vacant.iter().all(|&index| self.get(index).is_none()));
-        self.pages.audit(&self.vacant);
+        let unused = Vec::from_iter(self.vacant.iter().copied().chain(hole));
+        assert!(unused.iter().all(|&index| self.get(index).is_none()));
+        self.pages.audit(&unused);
         self.flat.capacity() + self.pages.slots().count()
     }
 }

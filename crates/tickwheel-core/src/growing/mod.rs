@@ -4,29 +4,29 @@
 //! [`ChunkPool`]. With arrays, the processor can fetch many of a bucket's entries at once; with a
 //! linked list, each cache miss would wait for the one before.
 //!
-//! A cancellation is usually followed by an insert for a later time. So the place that was vacated
-//! last is left as a *hole*, which such an insert takes over. There is at most one hole, and its bucket
-//! always holds a real timer too. The hole is closed before anything else is taken out.
+//! A removal leaves a [`Hole`], which the next insert can take over.
 //!
 //! While the storage has too much memory, each removal gives back a little, so no call takes long.
 
 mod chunk_pool;
 mod entry_pages;
 mod entry_table;
+mod hole;
 mod packed_page;
 mod paged_array;
 mod shrink_policy;
 
 use alloc::vec::Vec;
 use core::hint::black_box;
-use core::mem;
 
 use chunk_pool::{CHUNK_LEN, ChunkPool};
 use entry_pages::PAGE_LEN;
 use entry_table::EntryTable;
+use hole::Hole;
 use shrink_policy::ROOM_FOR_EACH;
 
-use crate::storage::{Entry, Storage};
+use crate::Key;
+use crate::storage::{Entry, Storage, UNARMED};
 
 const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = (u64::BITS.div_ceil(DIGIT_BITS) as usize) << DIGIT_BITS;
@@ -58,16 +58,6 @@ const EMPTY: Bucket = Bucket {
     earliest: u64::MAX,
     top: NONE,
 };
-
-/// The place that was vacated last, and what was in it. An insert usually gets the same index and a
-/// later deadline. It can then take the place without touching the pool, which may not be in the cache.
-#[derive(Clone, Copy)]
-struct Hole {
-    /// `NONE` if there is no hole.
-    place: u32,
-    index: u32,
-    when: u64,
-}
 
 #[derive(Clone)]
 pub(crate) struct GrowingStorage<T> {
@@ -119,17 +109,26 @@ impl<T> GrowingStorage<T> {
             entries: EntryTable::new(),
             buckets: Vec::new(),
             pool: ChunkPool::new(),
-            hole: Hole {
-                place: NONE,
-                index: NONE,
-                when: 0,
-            },
+            hole: Hole::NONE,
             prefetched: NONE,
         }
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len() - usize::from(self.hole.exists())
+    }
+
+    /// Takes a vacant index, for a timer that the hole doesn't suit.
+    #[inline(always)]
+    pub fn claim(&mut self) -> u32 {
+        self.close_hole();
+        self.entries.claim()
+    }
+
     /// A request that can't be met is ignored, and the storage then grows as usual.
     pub fn reserve(&mut self, additional: usize) {
+        self.close_hole();
         let timers = self.entries.len().saturating_add(additional);
         if additional > 0 && timers <= MAX_TIMERS && self.entries.try_reserve(timers) {
             allocate(&mut self.buckets);
@@ -146,7 +145,7 @@ impl<T> GrowingStorage<T> {
     pub fn clear(&mut self) {
         self.buckets.fill(EMPTY);
         self.pool.clear();
-        self.hole.place = NONE;
+        self.hole = Hole::NONE;
         self.entries.clear();
     }
 
@@ -169,14 +168,22 @@ impl<T> GrowingStorage<T> {
             let places = self.pool.places(number, bucket.top);
             places.len().div_ceil(CHUNK_LEN as usize)
         });
-        (self.entries.audit(), self.pool.audit(in_buckets.sum()))
+        let hole = self.hole.exists().then_some(self.hole.index);
+        (self.entries.audit(hole), self.pool.audit(in_buckets.sum()))
+    }
+
+    #[inline(always)]
+    fn trim_pool_if_too_large(&mut self) {
+        debug_assert!(!self.hole.exists());
+        if self.pool.has_too_much_room() {
+            self.trim_pool();
+        }
     }
 
     /// Gives back up to `ROOM_FOR_EACH` chunks. A removal frees at most one chunk, which lowers the
     /// room that the pool may keep by that many, so this keeps up.
     #[cold]
     fn trim_pool(&mut self) {
-        self.close_hole();
         for _ in 0..ROOM_FOR_EACH {
             if self.pool.has_too_much_room() {
                 self.shorten_pool();
@@ -184,8 +191,7 @@ impl<T> GrowingStorage<T> {
         }
     }
 
-    /// Makes the pool one chunk shorter. There must be a free chunk, and no hole: the index in a
-    /// hole is stale, and could name another timer's entry.
+    /// Makes the pool one chunk shorter. There must be a free chunk, and no hole.
     fn shorten_pool(&mut self) {
         let Some(bucket) = self.pool.last_bucket() else {
             return self.pool.drop_last();
@@ -195,25 +201,49 @@ impl<T> GrowingStorage<T> {
         }
     }
 
+    /// Moves the top of a bucket into a place that is no longer used. Returns the bucket if that
+    /// left it empty.
     #[inline(always)]
-    fn close_hole(&mut self) {
-        if self.hole.place != NONE {
-            self.fill_hole();
+    fn free_place(&mut self, place: u32) -> Option<usize> {
+        let number = self.pool.bucket_at(place);
+        let bucket = &mut self.buckets[number];
+        let top = bucket.top;
+        let (moved, emptied) = bucket.pop(&mut self.pool);
+        if top != place {
+            self.pool.indices[place] = moved;
+            self.record_place(moved, place);
         }
+        emptied.then_some(number)
     }
 
-    /// Moves the top of the hole's bucket into it, and returns where that top was.
+    /// Frees an index whose entry has been taken, and which is in no bucket.
     #[inline(always)]
-    fn fill_hole(&mut self) -> u32 {
-        let hole = mem::replace(&mut self.hole.place, NONE);
-        let bucket = &mut self.buckets[self.pool.bucket_at(hole)];
-        let top = bucket.top;
-        let (moved, _) = bucket.pop(&mut self.pool);
-        if top != hole {
-            self.pool.indices[hole] = moved;
-            self.record_place(moved, hole);
-        }
-        top
+    fn free_index(&mut self, index: u32) {
+        self.trim_pool_if_too_large();
+        self.entries.vacate(index);
+    }
+
+    /// The bucket that has `place`, if it has no other.
+    #[inline(always)]
+    fn bucket_with_only(&self, place: u32) -> Option<usize> {
+        let bucket = self
+            .pool
+            .is_bottom(place)
+            .then(|| self.pool.bucket_at(place))?;
+        (self.buckets[bucket].top == place).then_some(bucket)
+    }
+
+    /// A closed page takes no new entry, so a removal from one leaves no hole.
+    #[inline(never)]
+    fn remove_packed(&mut self, key: Key) -> Option<(T, Option<usize>)> {
+        let entry = self
+            .get(key.index)
+            .filter(|entry| entry.stamp == key.stamp)?;
+        let emptied = match entry.place {
+            UNARMED => None,
+            place => self.free_place(place),
+        };
+        Some((self.release(key.index).value, emptied))
     }
 
     #[inline(always)]
@@ -266,9 +296,7 @@ impl<T> Storage for GrowingStorage<T> {
 
     #[inline(always)]
     fn release(&mut self, index: u32) -> Entry<T> {
-        if self.pool.has_too_much_room() {
-            self.trim_pool();
-        }
+        self.trim_pool_if_too_large();
         self.entries.release(index)
     }
 
@@ -282,35 +310,36 @@ impl<T> Storage for GrowingStorage<T> {
     }
 
     #[inline(always)]
-    fn inherit_place(&mut self, index: u32, when: u64) -> Option<u32> {
-        let hole = self.hole;
-        if hole.place == NONE || (when < hole.when && !self.can_stay(hole.place, when)) {
-            return None;
+    fn unlink(&mut self, mut place: u32, index: u32) -> Option<usize> {
+        if self.hole.exists() {
+            // Closing it moves other entries to new places, and perhaps this one.
+            self.close_hole();
+            place = self.entries.get(index).expect("a filed timer").place;
         }
-        self.hole.place = NONE;
-        if index != hole.index {
-            self.pool.indices[hole.place] = index;
-        }
-        Some(hole.place)
+        self.free_place(place)
     }
 
     #[inline(always)]
-    fn unlink(&mut self, mut place: u32, index: u32, when: u64) -> Option<usize> {
-        // Filling the old hole moves its bucket's top index, which may be the one to take out.
-        let hole = self.hole.place;
-        if hole != NONE && self.fill_hole() == place {
-            place = hole;
+    fn remove(&mut self, key: Key) -> Option<(T, Option<usize>)> {
+        self.close_hole();
+        let Some(slot) = self.entries.slot_mut(key.index) else {
+            return self.remove_packed(key);
+        };
+        let Entry {
+            when, place, value, ..
+        } = slot.take_if(|entry| entry.stamp == key.stamp)?;
+        let index = key.index;
+        if place == UNARMED {
+            self.free_index(index);
+        } else if let Some(bucket) = self.bucket_with_only(place) {
+            // A bucket's only timer leaves no hole, so that the bucket is seen to be empty.
+            self.buckets[bucket].pop(&mut self.pool);
+            self.free_index(index);
+            return Some((value, Some(bucket)));
+        } else {
+            self.hole = Hole { place, index, when };
         }
-        // A bucket's only timer leaves no hole, so that the bucket is seen to be empty.
-        if self.pool.is_bottom(place) {
-            let number = self.pool.bucket_at(place);
-            if self.buckets[number].top == place {
-                self.buckets[number].pop(&mut self.pool);
-                return Some(number);
-            }
-        }
-        self.hole = Hole { place, index, when };
-        None
+        Some((value, None))
     }
 
     #[inline(always)]
