@@ -4,6 +4,7 @@ mod added;
 mod blocks;
 mod budgets;
 mod count;
+mod earliest;
 mod in_tasks;
 mod moves;
 mod programs;
@@ -130,6 +131,8 @@ pub fn headline() -> Vec<Suite> {
         wheels(MIXED, 100_000, None),
         wheels(Expiry, THOUSAND, None),
         wheels(Expiry, MILLION, None),
+        earliest::eviction(100_000),
+        earliest::eviction(1_000_000),
         sleeps(Heartbeats, THOUSAND, None),
         sleeps(Heartbeats, 100_000, None),
         sleeps(Heartbeats, 100_000, Some(30)),
