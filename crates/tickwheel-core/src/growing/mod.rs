@@ -351,13 +351,9 @@ impl<T> Storage for GrowingStorage<T> {
 
     fn entries_in(&self, bucket: usize) -> impl Iterator<Item = (u32, &Entry<T>)> {
         let chunks = self.pool.stack(self.buckets[bucket].top);
-        let places = chunks.flat_map(|top| top - top % CHUNK_LEN..top + 1);
-        places
-            .filter(|&place| place != self.hole.place)
-            .map(|place| {
-                let index = self.pool.indices[place];
-                (index, self.entries.get(index).expect("a filed timer"))
-            })
+        let indices = chunks.flat_map(|top| self.pool.indices.slice(top - top % CHUNK_LEN, top));
+        // The hole's index has no entry, so it is skipped.
+        indices.filter_map(|&index| Some((index, self.entries.get(index)?)))
     }
 
     fn move_bucket(&mut self, from: usize, to: usize) {
