@@ -53,6 +53,23 @@ pub(super) fn grandchild() -> Suite {
     Suite::new(name, vec![ours, peer]).counted()
 }
 
+/// A block with no body is made with its budget, which is what a token amounts to, and is dropped.
+pub(super) fn bodiless_child() -> Suite {
+    let ours = looping("tickwheel", OneThread, |_, count| {
+        let root = ROOT.deadline().budget();
+        (0..count).for_each(|_| drop(black_box(black_box(&root).child(None).budget())));
+    });
+    let with_a_limit = looping("(with a limit)", OneThread, |_, count| {
+        let root = ROOT.deadline().budget();
+        (0..count).for_each(|_| drop(black_box(black_box(&root).child(LIMIT).budget())));
+    });
+    let peer = looping("tokio-util", OneThread, |_, count| {
+        (0..count).for_each(|_| drop(black_box(black_box(&ROOT_TOKEN).child_token())));
+    });
+    let name = "Budget: child() and its budget(), made and dropped";
+    Suite::new(name, vec![ours, peer, with_a_limit]).counted()
+}
+
 #[inline]
 fn run_child(parent: &Budget, cx: &mut Context<'_>) {
     let mut child = pin!(black_box(parent).run(wait_once()));

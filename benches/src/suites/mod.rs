@@ -149,6 +149,7 @@ pub fn headline() -> Vec<Suite> {
         budgets::child(OneThread),
         budgets::child(TwoWorkers),
         budgets::grandchild(),
+        budgets::bodiless_child(),
         budgets::cancellation(100_000),
         budgets::move_of_a_parent(100_000),
         spawned::sleep_and_wake(100_000),

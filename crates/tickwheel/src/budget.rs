@@ -170,7 +170,7 @@ impl Budget {
     #[doc(alias = "child_token")]
     #[track_caller]
     pub fn child(&self, limit: impl Into<Option<Duration>>) -> Deadline {
-        let timer = self.timer_to_pass().unwrap_or_else(current_timer::get);
+        let timer = self.timer_to_pass().unwrap_or_else(Timer::current);
         let origin = Origin::caller(Limit::new(limit));
         Deadline(BlockState::bodiless(timer, origin, self.0.clone()))
     }

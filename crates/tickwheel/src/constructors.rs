@@ -28,7 +28,7 @@ impl Timer {
     /// 5. the [background](Self::background) one.
     #[inline]
     pub fn current() -> Timer {
-        current_timer::get()
+        current_timer::for_scope().0
     }
 
     /// Makes this the current timer whenever `future` is polled.

@@ -35,6 +35,7 @@ const TARGETS: &[(&str, Beside, f64)] = &[
     ("Wheel: cancel and arm, 1,000 timers", Side("lazy-heap"), 0.6),
     ("Wheel: cancel and arm, 1,000,000 timers", Side("lazy-heap"), 0.75),
     ("Budget: a cancellation of 100,000 children, for each", Side("tokio-util"), 1.0),
+    ("Budget: child() and its budget(), made and dropped", Side("tokio-util"), 0.5),
 ];
 
 /// The cells of a table row for each target whose figures are among `scores`.

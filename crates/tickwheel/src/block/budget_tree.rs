@@ -46,7 +46,7 @@ pub(crate) struct BudgetNode {
     listeners: Mutex<Slab<Listener>>,
     pub(super) block: Option<Arc<BlockState>>,
     /// For a block that has a body.
-    pub(super) watch: Option<OverdueWatch>,
+    pub(super) watch: Option<Box<OverdueWatch>>,
     /// Whether the watches of all its blocks have been given a backup.
     is_backed_up: AtomicBool,
     /// The outer one is first. Each has this node's key among its listeners.
@@ -71,7 +71,7 @@ impl BudgetNode {
             end: OnceLock::new(),
             listeners: Mutex::new(Slab::new()),
             block,
-            watch: has_body.then(OverdueWatch::new),
+            watch: has_body.then(|| Box::new(OverdueWatch::new())),
             is_backed_up: false.into(),
             parents: parents.map(|parent| Some((parent?, NOT_LISTENING.into()))),
         });
@@ -243,11 +243,8 @@ pub(crate) struct BudgetWait {
 impl BudgetWait {
     #[inline]
     pub fn new(node: Option<Arc<BudgetNode>>) -> BudgetWait {
-        BudgetWait {
-            node,
-            key: NOT_LISTENING,
-            waker: (0, 0),
-        }
+        let (key, waker) = (NOT_LISTENING, (0, 0));
+        BudgetWait { node, key, waker }
     }
 
     /// Gives the budget's error, or else makes sure that `waker` is woken when there is one.

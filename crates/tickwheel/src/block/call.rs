@@ -65,7 +65,7 @@ impl Call {
         let (mut guests, mut next_poll_in) = (Poll::Ready(()), 0);
         if let Some(state) = &self.state {
             self.is_waiting_for_guests = true;
-            state.set_timer(current_timer::get);
+            state.set_timer(|| current_timer::for_scope().0);
             guests = state.poll_guests(state.next_due(), self.work_poll, waker);
             next_poll_in = state.time_left_for_calls();
         }

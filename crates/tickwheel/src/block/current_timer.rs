@@ -19,13 +19,13 @@ fn is_installed_on_system_clock() -> bool {
 /// Calls `f` with the current timer, and with whether a block that takes it must pass it inward.
 #[inline(never)]
 fn find<R>(f: impl FnOnce(Cow<'_, Timer>, bool) -> R) -> R {
-    let from_a_frame =
-        stack::with_frames(
-            |frames| match frames.iter().rev().find_map(|it| it.timer.as_ref()) {
-                Some(timer) => Ok(f(Cow::Borrowed(timer), true)),
-                None => Err(f),
-            },
-        );
+    let from_a_frame = stack::with_frames(|frames| {
+        let mut timers = frames.iter().filter_map(|frame| frame.timer.as_ref());
+        match timers.next_back() {
+            Some(timer) => Ok(f(Cow::Borrowed(timer), true)),
+            None => Err(f),
+        }
+    });
     from_a_frame.unwrap_or_else(|f| {
         let installed = driver::installed();
         let must_pass = !installed.engine().is_on_system_clock();
@@ -59,10 +59,4 @@ pub(crate) fn for_scope() -> (Timer, bool) {
         return (driver::choose_late(), false);
     }
     find(|timer, must_pass| (Timer::localize(timer), must_pass))
-}
-
-/// The current timer, on this thread's shard.
-#[inline]
-pub(crate) fn get() -> Timer {
-    for_scope().0
 }

@@ -42,7 +42,8 @@ pub(crate) fn budget() -> Option<Arc<BudgetNode>> {
     });
     let sources = outer.into_iter().rev().chain(innermost);
     let nodes = sources.map(|source| source.unwrap_or_else(|block| block.budget()));
-    let join = |outer, inner| BudgetNode::under([Some(outer), inner], current_timer::get(), None);
+    let timer = || current_timer::for_scope().0;
+    let join = |outer, inner| BudgetNode::under([Some(outer), inner], timer(), None);
     let node = nodes.reduce(|outer, inner| join(outer, Some(inner)))?;
     if Timer::clock_of(Some(&node.timer)) == current_timer::with(Timer::clock_of) {
         return Some(node);
@@ -59,8 +60,7 @@ impl Gate {
     /// The last step before a deadline is reported: a task that only reports deadlines must yield.
     pub(crate) fn poll_report(&mut self, timer: Option<&Timer>, waker: &Waker) -> Poll<()> {
         // `now_or_never` must be able to drain a queue, but a real executor must let its block expire.
-        let is_any_due =
-            || stack::in_sight(|mut it| it.any(|it| it.find_due().is_some()));
+        let is_any_due = || stack::in_sight(|mut it| it.any(|it| it.find_due().is_some()));
         self.forced_yield
             .poll(timer, waker, || !has_no_data(waker) || is_any_due())
     }
@@ -71,10 +71,8 @@ pub(super) fn is_any_budget_overdue() -> bool {
     let overdue: Vec<_> = stack::in_sight(|frames| {
         let budgets = frames.filter_map(|frame| frame.budget.as_ref());
         let running = budgets.filter(|node| node.end().is_none());
-        running
-            .filter(|node| node.overdue_error().is_some())
-            .cloned()
-            .collect()
+        let overdue = running.filter(|node| node.overdue_error().is_some());
+        overdue.cloned().collect()
     });
     overdue.iter().for_each(BudgetNode::watch_blocks);
     !overdue.is_empty()

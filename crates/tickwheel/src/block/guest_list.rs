@@ -37,10 +37,8 @@ pub(super) struct Moment<'a> {
 pub(super) enum List {
     Shields,
     Calls,
-    /// What has [stood aside](super::stand_aside) for the block.
-    Parked {
-        even_if_held: bool,
-    },
+    /// What has [stood aside](super::stand_aside), and whether it stays even if the block is held.
+    Parked(bool),
 }
 
 #[derive(Default)]
@@ -80,14 +78,10 @@ impl Patience {
     fn lasts_until(&mut self, now: Moment<'_>, body: BodyPoll) -> Option<u64> {
         if self.spare > 0 && !now.timer.engine().is_exact() {
             let late = now.tick.saturating_sub(self.until);
-            let after_stall = if late > PATIENCE / 4 {
-                late + PATIENCE
-            } else {
-                0
-            };
-            let extension = body.duration().max(after_stall).min(self.spare);
-            (self.until, self.spare) =
-                (self.until.saturating_add(extension), self.spare - extension);
+            let after_stall = (late > PATIENCE / 4).then(|| late.saturating_add(PATIENCE));
+            let extension = after_stall.unwrap_or(body.duration()).min(self.spare);
+            self.until = self.until.saturating_add(extension);
+            self.spare -= extension;
         }
         (now.tick < self.until).then_some(self.until)
     }
@@ -121,10 +115,8 @@ impl GuestList {
     /// Returns the wakers of the calls.
     pub fn begin_ending(&mut self) -> Vec<Waker> {
         self.new_calls_left = self.calls.len() + self.shields.len() + SPARE_CALLS;
-        self.calls
-            .values()
-            .filter_map(|call| call.take_waker().1)
-            .collect()
+        let calls = self.calls.values();
+        calls.filter_map(|call| call.take_waker().1).collect()
     }
 
     /// A tick after `now` until which a shield is sure to hold the block, if there is one.
@@ -179,19 +171,12 @@ impl Locked {
 
 impl BlockState {
     pub(super) fn now(&self) -> Moment<'_> {
-        let timer = self.timer();
-        Moment {
-            timer,
-            tick: timer.now().as_nanos(),
-        }
+        let (timer, tick) = (self.timer(), self.timer().now().as_nanos());
+        Moment { timer, tick }
     }
 
     pub(super) fn has_calls(&self) -> bool {
-        self.locked
-            .lock()
-            .guests
-            .as_ref()
-            .is_some_and(|it| !it.calls.is_empty())
+        matches!(&self.locked.lock().guests, Some(guests) if !guests.calls.is_empty())
     }
 
     pub(super) fn time_left_for_calls(&self) -> u64 {
@@ -265,7 +250,7 @@ impl BlockState {
                 guests.note_call(0);
                 guests.calls.is_empty()
             }
-            List::Parked { even_if_held } => {
+            List::Parked(even_if_held) => {
                 _parked = guests.parked.wakers.remove(&(even_if_held, key));
                 false
             }

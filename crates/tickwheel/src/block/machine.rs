@@ -64,12 +64,8 @@ impl Block {
 
     /// A block that is on the heap from the start.
     #[inline(always)]
-    pub fn shared(
-        (timer, passes_timer): (Timer, bool),
-        when: u64,
-        origin: Origin,
-        kind: Kind,
-    ) -> Block {
+    pub fn shared(timer: (Timer, bool), when: u64, origin: Origin, kind: Kind) -> Block {
+        let (timer, passes_timer) = timer;
         let mut block = Block::new(passes_timer.then(|| timer.clone()), when, origin);
         *block.state.get_mut() = Some(BlockState::new(Some(timer), block.start, kind, None));
         block
@@ -116,9 +112,8 @@ impl Block {
     /// Runs `f` inside this block, which is under `budget` if it is a `run`.
     #[inline(always)]
     pub fn enclose<R>(&mut self, mut budget: Lent<'_>, f: impl FnOnce() -> R) -> R {
-        let has_own_timer = self.stage == Stage::OnGivenTimer;
-        let lends = budget.is_some() || has_own_timer || self.state.get_mut().is_some();
-        if lends || !stack::try_push(&self.start) {
+        let lends_more = budget.is_some() || self.stage == Stage::OnGivenTimer;
+        if lends_more || !stack::try_push(&self.start, self.state.get_mut()) {
             self.lend(budget.as_deref_mut());
         }
         let _pop = scopeguard::guard((self, budget), |(block, budget)| {
@@ -177,6 +172,11 @@ impl Block {
             Some(state) => state.close(),
         }
     }
+
+    #[cold]
+    fn abandon(&mut self) {
+        self.finish();
+    }
 }
 
 /// Gives a new state its block's timer, and its place in that timer's wheel.
@@ -189,12 +189,8 @@ fn hand_over(timer: &Option<Timer>, registration: &Registration, state: &BlockSt
 impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
-        #[cold]
-        fn abandon(block: &mut Block) {
-            block.finish();
-        }
         if matches!(self.stage, Stage::OnInstalledTimer | Stage::OnGivenTimer) {
-            abandon(self);
+            self.abandon();
         }
     }
 }

@@ -28,6 +28,9 @@ pub(super) struct OverdueWatch {
     backup: OnceLock<(AtomicU64, Registration)>,
 }
 
+/// A timer that a watch runs on, when to look next there, and its place in that timer's wheel.
+type Place<'a> = (&'a Timer, &'a AtomicU64, &'a Registration);
+
 impl OverdueWatch {
     pub fn new() -> OverdueWatch {
         OverdueWatch {
@@ -46,11 +49,8 @@ impl OverdueWatch {
         let mut overdue = self.overdue.lock();
         let mut end = block.firm_deadline();
         if end <= now {
-            end = block
-                .locked
-                .lock()
-                .budgets_held_until(Moment { timer, tick: now })
-                .unwrap_or(end);
+            let now = Moment { timer, tick: now };
+            end = block.locked.lock().budgets_held_until(now).unwrap_or(end);
         }
         *overdue = match *overdue {
             _ if end > now => None,
@@ -65,18 +65,10 @@ impl OverdueWatch {
         next_look <= now
     }
 
-    /// Each timer that it runs on, with when to look next there and its place in that timer's wheel.
-    fn places<'a>(
-        &'a self,
-        timer: &'a Timer,
-    ) -> impl Iterator<Item = (&'a Timer, &'a AtomicU64, &'a Registration)> {
-        let backup = self
-            .backup
-            .get()
-            .map(|it| (background::timer(), &it.0, &it.1));
-        [(timer, &self.next_look, &self.registration)]
-            .into_iter()
-            .chain(backup)
+    fn places<'a>(&'a self, timer: &'a Timer) -> impl Iterator<Item = Place<'a>> {
+        let own = std::iter::once((timer, &self.next_look, &self.registration));
+        let backup = self.backup.get();
+        own.chain(backup.map(|it| (background::timer(), &it.0, &it.1)))
     }
 
     pub fn add_backup(&self) {

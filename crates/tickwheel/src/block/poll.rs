@@ -29,7 +29,7 @@ impl Block {
                 body.set(None);
                 return Poll::Ready(Ok(output));
             }
-            if self.keeps_waiting(budget.as_deref_mut(), cx.waker()) {
+            if self.keeps_waiting(budget.as_deref_mut(), cx.waker()) && !before.was_refused() {
                 return Poll::Pending;
             }
             ready!(self.poll_end(budget.as_deref(), before, cx.waker()));

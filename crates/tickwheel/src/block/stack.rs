@@ -6,8 +6,8 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::iter::{Rev, TakeWhile};
-use std::slice::Iter;
 use std::mem::{self, ManuallyDrop};
+use std::slice::Iter;
 use std::sync::Arc;
 
 use super::budget_tree::BudgetNode;
@@ -88,19 +88,24 @@ fn free_spare(frames: &mut Vec<Frame>, depth: usize) {
     frames.shrink_to_fit();
 }
 
-/// Pushes a block that has nothing to lend. If this returns false, call [`push`].
+/// Pushes a block that has at most a state to lend. If this returns false, call [`push`].
 #[inline(always)]
-pub(super) fn try_push(start: &Start) -> bool {
+pub(super) fn try_push(start: &Start, state: &mut Option<Arc<BlockState>>) -> bool {
     with_stack(|stack| {
         let (mut frames, depth) = (stack.frames.borrow_mut(), stack.depth.get());
         let spare = frames.get_mut(depth);
         let Some(frame) = spare.filter(|_| stack.barrier_count.get() == 0) else {
             return false;
         };
-        // Field by field: to copy a whole `Start` that has only just been written would stall the core.
-        (frame.role, frame.start.when) = (Role::Block, start.when);
-        frame.start.origin.limit = start.origin.limit;
-        frame.start.origin.location = start.origin.location;
+        frame.role = Role::Block;
+        if state.is_some() {
+            frame.swap_state(state);
+            stack.empty_from.set(depth + 1);
+        } else {
+            // Field by field: to copy a whole `Start` that has only just been written would stall the core.
+            (frame.start.when, frame.start.origin.limit) = (start.when, start.origin.limit);
+            frame.start.origin.location = start.origin.location;
+        }
         stack.depth.set(depth + 1);
         true
     })
@@ -111,7 +116,8 @@ pub(super) fn try_push(start: &Start) -> bool {
 pub(super) fn try_pop() -> bool {
     with_stack(|stack| {
         let top = stack.depth.get() - 1;
-        (top >= stack.empty_from.get()).then(|| stack.depth.set(top)).is_some()
+        let is_empty = top >= stack.empty_from.get();
+        is_empty.then(|| stack.depth.set(top)).is_some()
     })
 }
 
@@ -207,10 +213,8 @@ pub(crate) fn behind_barrier<R>(f: impl FnOnce() -> R) -> R {
 /// Whether this thread is in the middle of polling that block.
 #[inline]
 pub(crate) fn is_inside(block: &Arc<BlockState>) -> bool {
-    with_frames(|frames| {
-        let mut states = frames.iter().rev().filter_map(|frame| frame.state.get());
-        states.any(|state| Arc::ptr_eq(state, block))
-    })
+    let is_it = |frame: &Frame| frame.state.get().is_some_and(|it| Arc::ptr_eq(it, block));
+    with_frames(|frames| frames.iter().rev().any(is_it))
 }
 
 impl Frame {

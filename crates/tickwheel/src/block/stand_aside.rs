@@ -145,7 +145,7 @@ impl StandAside {
         let mut locked = block.locked.lock();
         let (key, parked) = (locked.guests().new_key(), &mut locked.guests().parked);
         let first_poll = first_poll.unwrap_or(parked.returned_polls);
-        let seat = Seat::new(&block, List::Parked { even_if_held }, key);
+        let seat = Seat::new(&block, List::Parked(even_if_held), key);
         self.parked = Some((seat, identity(&clone), first_poll));
         parked.wakers.insert((even_if_held, key), clone);
         block.is_overdue.store(true, Relaxed);

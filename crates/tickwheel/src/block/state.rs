@@ -135,8 +135,7 @@ pub(super) enum Cause {
 }
 
 impl Due {
-    #[inline]
-    fn new(when: u64, cause: Cause, proof: Proof) -> Due {
+    const fn new(when: u64, cause: Cause, proof: Proof) -> Due {
         Due { when, cause, proof }
     }
 
@@ -329,7 +328,7 @@ impl BlockState {
         Some(self.next_due()).filter(|due| self.timer().engine().has_come(due.when))
     }
 
-    #[inline(never)]
+    #[cold]
     pub(super) fn is_due_by(&self, tick: u64) -> bool {
         self.next_due().when <= tick
     }
@@ -355,9 +354,8 @@ impl BlockState {
     }
 
     pub(super) fn swap_if(&self, old: u64, new: u64) -> bool {
-        self.when
-            .compare_exchange(old, new, AcqRel, Acquire)
-            .is_ok()
+        let swapped = self.when.compare_exchange(old, new, AcqRel, Acquire);
+        swapped.is_ok()
     }
 }
 

@@ -39,6 +39,10 @@ pub(crate) fn end_run() {
     });
 }
 
+fn is_run_too_long() -> bool {
+    RUN.with(|run| run.length.get() >= LONGEST_RUN)
+}
+
 /// Has the next deadline refused, unless it has waited.
 pub(crate) fn cut_run_short() {
     RUN.with(|run| run.length.set(LONGEST_RUN));
@@ -96,9 +100,8 @@ impl ForcedYield {
         waker: &Waker,
         may_refuse: impl Fn() -> bool,
     ) -> Poll<()> {
-        let is_too_long = RUN.with(|run| run.length.get() >= LONGEST_RUN);
         self.0 = match self.0 {
-            LastPoll::NoneOrReady if !is_too_long => LastPoll::NoneOrReady,
+            LastPoll::NoneOrReady if !is_run_too_long() => LastPoll::NoneOrReady,
             last @ (LastPoll::NoneOrReady | LastPoll::RefusedOnce) if may_refuse() => {
                 RUN.with(|run| run.refusals.set(run.refusals.get().wrapping_add(1)));
                 self.0 = match last {
@@ -121,8 +124,15 @@ impl ForcedYield {
 impl Drop for ForcedYield {
     #[inline]
     fn drop(&mut self) {
+        #[cold]
+        fn end_refusal() {
+            // Another that was refused may have ended it already.
+            if is_run_too_long() {
+                end_run();
+            }
+        }
         if matches!(self.0, LastPoll::RefusedOnce | LastPoll::RefusedTwice) {
-            end_run();
+            end_refusal();
         }
     }
 }

@@ -101,7 +101,12 @@ pub(crate) fn take_over(
 }
 
 #[inline(never)]
-fn reuse_or_cancel(timer: &mut Option<Timer>, registration: &Registration, kept: Timer, is_wanted: bool) {
+fn reuse_or_cancel(
+    timer: &mut Option<Timer>,
+    registration: &Registration,
+    kept: Timer,
+    is_wanted: bool,
+) {
     // A task that moved here may have brought it along, and two threads shouldn't share a shard.
     if is_wanted && kept.shard().is_for_this_thread() {
         registration.forget_waker();

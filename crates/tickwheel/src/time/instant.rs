@@ -152,7 +152,9 @@ impl From<StdInstant> for Instant {
         let anchor = *STD_ANCHOR;
         match instant.checked_duration_since(anchor) {
             // Any reading of the clock is this near, and needs no check for an overflow.
-            Some(after) if after.as_secs() < 1 << 32 => Instant(Instant::ANCHOR.0 + after.as_nanos() as u64),
+            Some(after) if after.as_secs() < 1 << 32 => {
+                Instant(Instant::ANCHOR.0 + after.as_nanos() as u64)
+            }
             Some(after) => Instant::ANCHOR + after,
             None => Instant::ANCHOR - anchor.duration_since(instant),
         }

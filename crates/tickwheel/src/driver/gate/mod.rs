@@ -120,15 +120,27 @@ impl BodyPoll {
     /// One that begins now.
     pub fn timed() -> BodyPoll {
         BodyPoll {
-            began: NonZeroU64::new(if system::HAS_CLOCK { system::now().as_nanos() } else { 0 }),
+            began: NonZeroU64::new(if system::HAS_CLOCK {
+                system::now().as_nanos()
+            } else {
+                0
+            }),
             ..BodyPoll::default()
         }
     }
 
+    /// Whether a deadline in it was made to yield. It then stands for a long run of ready ones.
+    #[inline]
+    pub fn was_refused(self) -> bool {
+        self.refusals
+            .is_some_and(|before| before != forced_yield::refusals())
+    }
+
     /// The nanoseconds since it began; zero if it wasn't timed.
     pub fn duration(self) -> u64 {
-        self.began
-            .map_or(0, |began| system::now().as_nanos().saturating_sub(began.get()))
+        self.began.map_or(0, |began| {
+            system::now().as_nanos().saturating_sub(began.get())
+        })
     }
 }
 
@@ -245,7 +257,11 @@ impl Gate {
             && (self.is_new() || !question.registration.last_waker_had_no_data());
         let is_exact = is_single_poll || engine.is_exact();
 
-        let has_come = if self.is_new_from_limit() && proof == Proof::LookAtIo && !is_exact {
+        let has_come = if self.is_new_from_limit()
+            && proof == Proof::LookAtIo
+            && !is_exact
+            && !question.body.was_refused()
+        {
             when <= engine.turned()
                 || (engine.is_on_system_clock() && when <= allowance::last_reading())
         } else {
@@ -277,7 +293,9 @@ impl Gate {
         if matches!(self.stage, Stage::Open) {
             return Ok(());
         }
-        let sheds = !is_exact && proof != Proof::None && allowance::charge(question.body.began.map(u64::from));
+        let sheds = !is_exact
+            && proof != Proof::None
+            && allowance::charge(question.body.began.map(u64::from));
         if !goes_by_clock && !matches!(self.stage, Stage::Yielding { .. }) {
             if !engine.turns_in_background() {
                 self.wait_for_turn(question)?;
@@ -307,7 +325,8 @@ impl Gate {
         };
         let awaited = question.when.min(since.plus(0, now));
         // Without the many polls, the time would only show that the thread had stalled.
-        if awaited <= engine.turned() || (polls == 0 && since.plus(LONGEST_LOOK, now) <= now) {
+        let is_in_a_loop = polls == 0 || question.body.was_refused();
+        if awaited <= engine.turned() || (is_in_a_loop && since.plus(LONGEST_LOOK, now) <= now) {
             return Ok(());
         }
         self.stage = Stage::Unturned { since, polls };
@@ -365,13 +384,10 @@ impl Gate {
             Stage::Yielding { yields, excused } => (yields, excused),
             _ => (0, 0),
         };
-        let was_refused = body
-            .refusals
-            .is_some_and(|before| before != forced_yield::refusals());
         let not_yet = if yields < owed {
             yields += 1;
             NotYet::Yield
-        } else if was_refused && excused < ForcedYield::POLLS {
+        } else if body.was_refused() && excused < ForcedYield::POLLS {
             excused += 1;
             NotYet::ForcedYield
         } else {
