@@ -4,7 +4,7 @@ use std::io;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use tickwheel::{Budget, Elapsed, budget, checkpoint, shield, sleep, timeout, with_grace};
+use tickwheel::{Budget, Elapsed, budget, checkpoint, interruptible, shield, sleep, timeout};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -106,11 +106,14 @@ async fn converse(socket: TcpStream, journal: Journal) -> io::Result<()> {
     };
     socket.write_all(b"accepted\n").await?;
     let work = timeout(request.limit, handle(&request));
-    let reply = match with_grace(GOODBYE, work).await {
+    let reply = match interruptible(work).await {
         Ok(Ok(())) => "done\n",
         Ok(Err(_)) => "too slow\n",
-        // The root was cancelled. This connection's block waits while the reply is written.
-        Err(_) => "goodbye\n",
+        // The root was cancelled. This connection's block ends once the goodbye is written.
+        Err(ending) => {
+            let goodbye = socket.write_all(b"goodbye\n");
+            return Err(ending.clean_up(GOODBYE, goodbye).await.into());
+        }
     };
     socket.write_all(reply.as_bytes()).await
 }
@@ -131,7 +134,7 @@ async fn handle(request: &Request) {
         part.await.expect("a part panicked");
     }
 
-    // If the parts were cut, a block around this is due, and ends the request before it commits.
+    // A shield always starts. If the parts were cut, this ends the request before it commits.
     checkpoint().await;
     shield(async {
         sleep(request.commit).await;

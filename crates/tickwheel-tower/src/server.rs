@@ -27,7 +27,8 @@ use crate::grpc_timeout;
 /// - As in any block, a limit of zero lets the handler run to its first wait.
 /// - The caller has gone once the header's time is up. From then on the block expires by the clock, with
 ///   no allowance for overload, so that tonic's timer on the same header can't answer `CANCELLED` first.
-/// - An expiry drops the handler and is a response, so the service keeps its error type.
+/// - An expiry drops the handler, after any [clean-up](tickwheel::interruptible), and is a response, so the
+///   service keeps its error type.
 #[derive(Clone)]
 pub struct ServerLayer<R> {
     cap: Option<Duration>,

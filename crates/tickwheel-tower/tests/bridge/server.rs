@@ -193,6 +193,26 @@ fn the_first_poll_after_the_caller_has_left_answers_it() {
 }
 
 #[test]
+fn a_clean_up_delays_the_expiry_and_does_not_replace_it() {
+    // The cap is five seconds, so the limit is the header's and then the cap's.
+    for (header, limit) in [("2S", 2 * SECOND), ("6S", 5 * SECOND)] {
+        let handler = async |_| {
+            let ending = tickwheel::interruptible(pending::<()>()).await.unwrap_err();
+            let roll_back = async {
+                sleep(2 * SECOND).await;
+                sleep(SECOND).await;
+            };
+            ending.clean_up(10 * SECOND, roll_back).await;
+            unreachable!("the block drops the handler")
+        };
+        assert_eq!(
+            run(&[header], handler),
+            (StatusCode::GATEWAY_TIMEOUT, limit + 3 * SECOND)
+        );
+    }
+}
+
+#[test]
 fn a_shield_still_finishes_after_the_caller_has_left() {
     // The cap is five seconds, so the limit is the header's and then the cap's.
     for header in ["2S", "6S"] {

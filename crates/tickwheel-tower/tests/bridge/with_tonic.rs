@@ -13,7 +13,7 @@ use http::uri::PathAndQuery;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use tickwheel::{Deadline, Instant, current_deadline, now, sleep, timeout};
+use tickwheel::{Deadline, Instant, budget, current_deadline, interruptible, now, sleep, timeout};
 use tickwheel_tower::{ClientLayer, ClientService, NoTimeLeft, ServerLayer};
 use tickwheel_tower::{grpc_deadline_exceeded, grpc_timeout};
 use tonic::body::Body;
@@ -227,6 +227,28 @@ async fn tonic_still_cancels_a_handler_that_moves_its_deadline_past_the_headers(
     let answer = call(Grpc::with_origin(patient_transport(), server), Some(SECOND));
     let status = timeout(MARGIN, answer).await.unwrap().unwrap_err();
     assert_eq!(status.code(), Code::Cancelled);
+}
+
+/// tonic's timer would drop a clean-up in the handler itself.
+#[tokio::test]
+async fn a_spawned_clean_up_outlasts_the_header() {
+    let (note, mut clean_ups) = mpsc::unbounded();
+    let server = serve(move |_| {
+        let note = note.clone();
+        async move {
+            let work = budget().run(async move {
+                let ending = interruptible(pending::<()>()).await.unwrap_err();
+                let roll_back = sleep(WORK_IN_A).map(|()| note.unbounded_send(()));
+                ending.clean_up(MARGIN, roll_back).await
+            });
+            _ = tokio::spawn(work).await;
+            pending().await
+        }
+    });
+    let answer = call(Grpc::with_origin(patient_transport(), server), Some(SECOND));
+    let status = timeout(MARGIN, answer).await.unwrap().unwrap_err();
+    assert_eq!(status.code(), Code::DeadlineExceeded, "{status}");
+    assert_eq!(timeout(MARGIN, clean_ups.next()).await, Ok(Some(())));
 }
 
 #[tokio::test]

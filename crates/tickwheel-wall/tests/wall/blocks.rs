@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 use futures::poll;
-use tickwheel::{ElapsedKind, ManualClock, budget, current_deadline, shield, sleep, with_grace};
+use tickwheel::{ElapsedKind, ManualClock, budget, current_deadline, interruptible, shield, sleep};
 use tickwheel_wall::{Simulation, now, timeout_at};
 
 use crate::{Bench, HOUR, MINUTE, SECOND, noon};
@@ -83,16 +83,15 @@ fn a_step_back_while_a_shield_holds_it_gives_the_time_back() {
 }
 
 #[test]
-fn a_step_back_does_not_lengthen_a_grace() {
+fn a_step_back_does_not_lengthen_a_clean_up() {
     Bench::run(async |t| {
         let block = timeout_at(noon() + SECOND, async {
-            assert!(with_grace(MINUTE, pending::<()>()).await.is_err());
-            pending::<()>().await;
+            let ending = interruptible(pending::<()>()).await.unwrap_err();
+            ending.clean_up(MINUTE, pending::<()>()).await;
         });
         let back = |machine: &Simulation| machine.set(now() - HOUR);
         assert!(t.meanwhile(2 * SECOND, back, block).await.is_err());
-        // The time between the last check and the step is not counted.
-        assert!((MINUTE + SECOND..=MINUTE + 2 * SECOND).contains(&t.awake()));
+        assert_eq!(t.awake(), SECOND + MINUTE);
     });
 }
 
