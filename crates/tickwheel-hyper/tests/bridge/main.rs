@@ -1,6 +1,7 @@
 //! The timer and the body wrapper: alone in virtual time, and under hyper over loopback.
 
 mod body;
+mod idle_connection;
 mod loopback;
 mod timer;
 
