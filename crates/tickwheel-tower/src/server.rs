@@ -1,7 +1,7 @@
 //! Running each request in a block.
 
 use std::fmt;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -136,14 +136,18 @@ where
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
         let asked = self.layer.asked(request.headers());
         let limit = asked.into_iter().chain(self.layer.cap).min();
+        let mut caller = None;
         let block = tickwheel::scope(limit, |deadline| {
-            let caller = asked.map(|asked| Caller::new(deadline.clone(), asked, limit));
+            caller = asked.map(|asked| Caller::new(deadline.clone(), asked, limit));
             request.extensions_mut().insert(deadline);
-            let future = self.inner.call(request);
-            Handler { future, caller }
+            self.inner.call(request)
         });
         let on_expiry = self.layer.on_expiry.clone();
-        ServerFuture { block, on_expiry }
+        ServerFuture {
+            block,
+            caller,
+            on_expiry,
+        }
     }
 }
 
@@ -171,41 +175,12 @@ impl Caller {
 }
 
 pin_project_lite::pin_project! {
-    /// The body of a request's block.
-    struct Handler<F> {
-        #[pin]
-        future: F,
-        caller: Option<Caller>,
-    }
-}
-
-impl<F: Future> Future for Handler<F> {
-    type Output = F::Output;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let this = self.project();
-        let polled = this.future.poll(cx);
-        // tonic starts its timer after our `call`, and polls it only after our future. So we answer first
-        // if the block ends in this very poll, which a checkpoint makes it do.
-        if polled.is_pending()
-            && this
-                .caller
-                .as_ref()
-                .is_some_and(Caller::has_left_an_overdue_block)
-        {
-            // The block needs no wake from it, and one that a shield holds would be polled in a loop.
-            let _ = pin!(tickwheel::checkpoint()).poll(&mut Context::from_waker(Waker::noop()));
-        }
-        polled
-    }
-}
-
-pin_project_lite::pin_project! {
     /// The future from [`ServerService`].
     #[must_use = "futures do nothing unless they are awaited"]
     pub struct ServerFuture<F, R> {
         #[pin]
-        block: Timeout<Handler<F>>,
+        block: Timeout<F>,
+        caller: Option<Caller>,
         on_expiry: R,
     }
 }
@@ -218,8 +193,23 @@ where
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let this = self.project();
-        let polled = this.block.poll(cx);
+        let mut this = self.project();
+        let mut polled = this.block.as_mut().poll(cx);
+        // tonic starts its timer after our `call`, and polls it only after our future. So we answer first
+        // if we don't return `Pending` once the caller has left.
+        let caller = this.caller.as_ref();
+        if polled.is_pending() && caller.is_some_and(Caller::has_left_an_overdue_block) {
+            // In a single poll with a no-op waker, as by `now_or_never`, a block goes by the clock and is
+            // never made to yield. A checkpoint in its body would only do the first.
+            polled = this
+                .block
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()));
+            if polled.is_pending() {
+                // A shield or a clean-up holds it, and must wake the real task.
+                polled = this.block.poll(cx);
+            }
+        }
         polled.map(|outcome| outcome.unwrap_or_else(|elapsed| Ok((this.on_expiry)(elapsed))))
     }
 }

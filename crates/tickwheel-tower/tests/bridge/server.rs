@@ -192,6 +192,21 @@ fn the_first_poll_after_the_caller_has_left_answers_it() {
     }
 }
 
+/// A thread that reports many expiries in a row is made to yield, which would let tonic answer.
+#[test]
+fn a_backlog_of_callers_that_have_left_is_answered_without_a_yield() {
+    let never_answers = service_fn(|_| pending::<Outcome>());
+    let mut service = ServerLayer::new(None, gateway_timeout).layer(never_answers);
+    let backlog = Vec::from_iter((0..1_000).map(|_| service.call(asking(&["1m"]))));
+    std::thread::sleep(Duration::from_millis(1));
+    futures::executor::block_on(async {
+        for (number, response) in backlog.into_iter().enumerate() {
+            let polled = futures::poll!(std::pin::pin!(response));
+            assert!(polled.is_ready(), "call {number}");
+        }
+    });
+}
+
 #[test]
 fn a_clean_up_delays_the_expiry_and_does_not_replace_it() {
     // The cap is five seconds, so the limit is the header's and then the cap's.
