@@ -32,7 +32,7 @@ pub fn router(database: Database, root: Budget) -> Router {
     Router::new()
         .route("/order/{seconds}", post(order))
         .route("/fan-out/{seconds}/{other_seconds}", get(fan_out))
-        .route("/hedge/{seconds}/{other_seconds}", get(hedge))
+        .route("/hedge/{seconds}/{other_seconds}/{rest}", get(hedge))
         .route("/export/{rows}/{seconds_each}", get(export))
         .layer(ServerLayer::new(REQUEST_LIMIT, gateway_timeout))
         .layer(from_fn_with_state(root.clone(), under_the_root))
@@ -85,12 +85,18 @@ async fn fan_out(State(app): State<App>, Path((a, b)): Path<(f64, f64)>) -> Resu
     Ok(())
 }
 
-/// Starts a second lookup if the first is slow. `select!` drops the loser.
-async fn hedge(State(app): State<App>, Path((a, b)): Path<(f64, f64)>) -> Result<(), Failure> {
+/// Starts a second lookup if the first is slow. `select!` drops the loser, whose query stops at once,
+/// though the request goes on with other work for `rest` seconds.
+async fn hedge(
+    State(app): State<App>,
+    Path((a, b, rest)): Path<(f64, f64, u64)>,
+) -> Result<(), Failure> {
     tokio::select! {
-        first = look_up(&app, a) => Ok(first?),
-        second = sleep(HEDGE_AFTER).then(|()| look_up(&app, b)) => Ok(second?),
+        first = look_up(&app, a) => first?,
+        second = sleep(HEDGE_AFTER).then(|()| look_up(&app, b)) => second?,
     }
+    sleep(Duration::from_secs(rest)).await;
+    Ok(())
 }
 
 /// Streams rows from one transaction. The body ends in an error unless they were all sent.

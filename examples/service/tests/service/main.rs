@@ -48,12 +48,13 @@ async fn a_hang_up_rolls_back() {
 }
 
 #[tokio::test]
-async fn the_loser_of_a_hedge_is_stopped() {
+async fn the_loser_of_a_hedge_is_stopped_while_its_request_goes_on() {
     let bench = Bench::start().await;
-    let request = bench.send("GET /hedge/600/2").await;
+    let _request = bench.send("GET /hedge/600/2/600").await;
     bench.wait_for_slow_queries(2).await;
-    assert_eq!(status(request).await, 200);
     bench.wait_for_rest(2).await;
+    assert_eq!(status(bench.send("GET /hedge/600/0/0").await).await, 200);
+    bench.wait_for(0, "state <> 'idle'").await;
 }
 
 #[tokio::test]
