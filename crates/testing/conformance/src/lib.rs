@@ -1,9 +1,9 @@
 //! Runs one scenario on every executor.
 //!
 //! A scenario is an `async fn(&Run)` that counts its times in milliseconds from its start, and is
-//! listed in [`on_every_executor!`]. In virtual time its figures must hold exactly. On a real clock
-//! its outcome must hold and nothing may be early; [`on_real_clocks`] says how a stall of the
-//! machine is told from a defect.
+//! listed in [`on_every_executor!`] or [`in_virtual_time_only!`]. In virtual time its figures must hold
+//! exactly. On a real clock its outcome must hold and nothing may be early; [`on_real_clocks`] says how
+//! a stall of the machine is told from a defect.
 
 mod executor;
 mod probes;
@@ -24,27 +24,43 @@ pub use trial::{Scenario, in_virtual_time, on_real_clocks};
 macro_rules! on_every_executor {
     ($($scenario:ident),+ $(,)?) => {$(
         mod $scenario {
-            use $crate::Executor;
-
-            const SCENARIO: $crate::Scenario = |t| Box::pin(super::$scenario(t));
-
-            #[test]
-            fn manual_clock() {
-                $crate::in_virtual_time(Executor::Manual, SCENARIO);
-            }
-
-            #[cfg(feature = "paused")]
-            #[test]
-            fn tokio_paused() {
-                $crate::in_virtual_time(Executor::TokioPaused, SCENARIO);
-            }
+            $crate::tests_in_virtual_time!($scenario);
 
             #[test]
             fn real_clocks() {
-                $crate::on_real_clocks(&Executor::REAL, SCENARIO);
+                $crate::on_real_clocks(&$crate::Executor::REAL, SCENARIO);
             }
         }
     )+};
+}
+
+/// [`on_every_executor!`] without the real clocks, for a scenario that would learn nothing from them.
+#[macro_export]
+macro_rules! in_virtual_time_only {
+    ($($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            $crate::tests_in_virtual_time!($scenario);
+        }
+    )+};
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! tests_in_virtual_time {
+    ($scenario:ident) => {
+        const SCENARIO: $crate::Scenario = |t| Box::pin(super::$scenario(t));
+
+        #[test]
+        fn manual_clock() {
+            $crate::in_virtual_time($crate::Executor::Manual, SCENARIO);
+        }
+
+        #[cfg(feature = "paused")]
+        #[test]
+        fn tokio_paused() {
+            $crate::in_virtual_time($crate::Executor::TokioPaused, SCENARIO);
+        }
+    };
 }
 
 /// Makes a test for each scenario named, on some of the executors that have a real clock.

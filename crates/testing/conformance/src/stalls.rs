@@ -1,92 +1,159 @@
-//! Measuring how long the machine kept this process from running, with no help from tickwheel.
+//! Measuring the longest single delay that the machine caused this process, with no help from tickwheel.
 //!
-//! A thread that only sleeps sees a stop of the whole process or machine. On Linux the kernel also
-//! tells how long each thread waited for a core, and how long the hypervisor kept the cores.
+//! One thread wakes every few milliseconds to take a *sample*. If it is late, the process or the machine
+//! was stopped. On Linux it also reads the kernel's totals of how long each thread has waited for a core,
+//! and how long the hypervisor has kept each core. A delay is added to its total all at once, when it
+//! ends. So a long one shows as a jump between two samples, while short ones are spread over many.
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::{Duration, Instant};
 
-const NAP: Duration = Duration::from_millis(5);
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(10);
 
 /// The unit of `/proc/stat`.
 const JIFFY: Duration = Duration::from_millis(10);
 
-/// The longest stall that anyone has noted.
+/// It serves all runs, as a sample reads a file for each thread. `None` while its thread isn't running.
+static SAMPLER: Mutex<Option<Sampler>> = Mutex::new(None);
+
+/// The longest stall of one run so far. The default one knows only what it is told.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LongestStall(Arc<AtomicU64>);
 
 impl LongestStall {
+    /// Watches the machine from now until the last clone is dropped.
+    pub fn watch() -> LongestStall {
+        let longest = LongestStall::default();
+        let mut sampler = SAMPLER.lock().unwrap();
+        let sampler = sampler.get_or_insert_with(Sampler::start);
+        sampler.runs.push(longest.clone());
+        longest
+    }
+
     pub fn note(&self, stall: Duration) {
         self.0.fetch_max(stall.as_micros() as u64, Relaxed);
     }
 
-    fn get(&self) -> Duration {
+    /// Call it while the executor's threads still exist, or their last delays are missed.
+    pub fn measure(&self) -> Duration {
+        if let Some(sampler) = &mut *SAMPLER.lock().unwrap() {
+            sampler.sample();
+        }
         Duration::from_micros(self.0.load(Relaxed))
     }
 }
 
-/// Watches the machine for the length of one run.
-pub(crate) struct Witness {
-    pub longest: LongestStall,
-    waits: HashMap<PathBuf, Duration>,
-    stolen: Duration,
-    stop: mpsc::Sender<()>,
-    sleeper: JoinHandle<()>,
+/// The delay so far of each thread and each core, by its name in `/proc`.
+type Totals = HashMap<String, Duration>;
+
+struct Sampler {
+    runs: Vec<LongestStall>,
+    sampled_at: Instant,
+    totals: Totals,
 }
 
-impl Witness {
-    pub fn start() -> Witness {
-        let longest = LongestStall::default();
-        let (stop, stopped) = mpsc::channel();
-        let (noted, mut last_ran) = (longest.clone(), Instant::now());
-        let sleeper = thread::spawn(move || {
-            let mut nap = Err(RecvTimeoutError::Timeout);
-            while nap == Err(RecvTimeoutError::Timeout) {
-                nap = stopped.recv_timeout(NAP);
-                let before = std::mem::replace(&mut last_ran, Instant::now());
-                noted.note((last_ran - before).saturating_sub(NAP));
-            }
-        });
-        Witness {
-            longest,
-            waits: waits_for_a_core(),
-            stolen: stolen().unwrap_or_default(),
-            stop,
-            sleeper,
+impl Sampler {
+    fn start() -> Sampler {
+        let thread = thread::Builder::new().name("stall sampler".into());
+        thread.spawn(sample_while_a_run_lasts).unwrap();
+        Sampler {
+            runs: Vec::new(),
+            totals: read_totals(),
+            sampled_at: Instant::now(),
         }
     }
 
-    /// The worst that a thread can have lost. Call it while the executor's threads still exist.
-    pub fn finish(self) -> Duration {
-        drop(self.stop);
-        self.sleeper.join().unwrap();
-        for (thread, waited) in waits_for_a_core() {
-            let before = self.waits.get(&thread).copied().unwrap_or_default();
-            self.longest.note(waited.saturating_sub(before));
-        }
-        self.longest.get() + stolen().unwrap_or_default().saturating_sub(self.stolen)
+    fn sample(&mut self) {
+        let (totals, now) = (read_totals(), Instant::now());
+        let lateness = (now - self.sampled_at).saturating_sub(BETWEEN_SAMPLES);
+        let stall = lateness.max(largest_jump(&self.totals, &totals));
+        self.runs.iter().for_each(|run| run.note(stall));
+        (self.totals, self.sampled_at) = (totals, now);
     }
 }
 
-/// For each thread, its time so far in a run queue.
-fn waits_for_a_core() -> HashMap<PathBuf, Duration> {
+fn sample_while_a_run_lasts() {
+    loop {
+        thread::sleep(BETWEEN_SAMPLES);
+        let mut running = SAMPLER.lock().unwrap();
+        let sampler = running.as_mut().expect("only this thread clears it");
+        sampler.runs.retain(|run| Arc::strong_count(&run.0) > 1);
+        if sampler.runs.is_empty() {
+            *running = None;
+            return;
+        }
+        sampler.sample();
+    }
+}
+
+fn largest_jump(before: &Totals, after: &Totals) -> Duration {
+    let earlier = |name| before.get(name).copied().unwrap_or_default();
+    let jumps = after
+        .iter()
+        .map(|(name, total)| total.saturating_sub(earlier(name)));
+    jumps.max().unwrap_or_default()
+}
+
+fn read_totals() -> Totals {
     let threads = fs::read_dir("/proc/self/task").into_iter().flatten();
-    let wait = |thread: fs::DirEntry| {
-        let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;
-        let nanos = figures.split_whitespace().nth(1)?.parse().ok()?;
-        Some((thread.path(), Duration::from_nanos(nanos)))
-    };
-    threads.flatten().filter_map(wait).collect()
+    let waits = threads.flatten().filter_map(wait_for_a_core);
+    let figures = fs::read_to_string("/proc/stat").unwrap_or_default();
+    waits.chain(figures.lines().filter_map(stolen)).collect()
 }
 
-fn stolen() -> Option<Duration> {
-    let figures = fs::read_to_string("/proc/stat").ok()?;
-    let jiffies: f64 = figures.split_whitespace().nth(8)?.parse().ok()?;
-    Some(JIFFY.mul_f64(jiffies))
+fn wait_for_a_core(thread: fs::DirEntry) -> Option<(String, Duration)> {
+    let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+    let nanos = figures.split_whitespace().nth(1)?.parse().ok()?;
+    let name = thread.file_name().into_string().ok()?;
+    Some((name, Duration::from_nanos(nanos)))
+}
+
+/// Reads a line of `/proc/stat`, if it is one core's. The line named only `cpu` is the sum of them all.
+fn stolen(line: &str) -> Option<(String, Duration)> {
+    let mut words = line.split_whitespace();
+    let is_core = |name: &&str| name.starts_with("cpu") && *name != "cpu";
+    let name = words.next().filter(is_core)?;
+    let jiffies: f64 = words.nth(7)?.parse().ok()?;
+    Some((name.into(), JIFFY.mul_f64(jiffies)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn totals<const N: usize>(millis: [(&str, u64); N]) -> Totals {
+        let total = |(name, millis): (&str, u64)| (name.into(), Duration::from_millis(millis));
+        millis.map(total).into()
+    }
+
+    #[test]
+    fn delays_are_not_summed_over_time_or_over_threads() {
+        let before = totals([("1", 900), ("2", 0), ("cpu0", 500)]);
+        let after = totals([("1", 904), ("2", 3), ("cpu0", 500), ("new", 2)]);
+        assert_eq!(largest_jump(&before, &after), Duration::from_millis(4));
+    }
+
+    #[test]
+    fn stolen_time_is_read_for_each_core() {
+        let figures = "cpu  9 9 9 9 9 9 9 5 0 0\ncpu0 9 9 9 9 9 9 9 2 0 0\n\
+                       cpu1 9 9 9 9 9 9 9 3 0 0\nintr 9 9 9 9 9 9 9 9 9 9";
+        let read: Totals = figures.lines().filter_map(stolen).collect();
+        assert_eq!(read, totals([("cpu0", 20), ("cpu1", 30)]));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_stop_of_the_whole_process_is_seen() {
+        crate::in_own_process(|| {
+            let longest = LongestStall::watch();
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-c", "kill -STOP $PPID; sleep 1; kill -CONT $PPID"]);
+            assert!(shell.status().unwrap().success());
+            assert!(longest.measure() >= Duration::from_millis(500));
+        });
+    }
 }

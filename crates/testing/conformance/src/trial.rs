@@ -1,5 +1,6 @@
 //! Running a scenario, and deciding what its failure means.
 
+use std::io::{self, Write};
 use std::panic::AssertUnwindSafe;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -10,7 +11,7 @@ use futures::future::BoxFuture;
 
 use crate::process::message_of;
 use crate::run::EARLY;
-use crate::stalls::Witness;
+use crate::stalls::LongestStall;
 use crate::{Executor, Run};
 
 /// An `async fn(&Run)`, boxed.
@@ -19,7 +20,7 @@ pub type Scenario = for<'a> fn(&'a Run) -> BoxFuture<'a, ()>;
 /// How far the times are stretched, in the first run and after each void one.
 const SCALES: [u32; 4] = [1, 3, 9, 27];
 
-/// A stall this long, stretched, voids a run that failed. It is a quarter of the least margin in a
+/// One stall this long, stretched, voids a run that failed. It is a quarter of the least margin in a
 /// scenario, since a wake passes through several threads and each may have been held up.
 const VOIDING_STALL: Duration = Duration::from_millis(25);
 
@@ -36,13 +37,19 @@ pub fn in_virtual_time(executor: Executor, scenario: Scenario) {
 
 /// Runs a scenario on all of `executors` at once.
 ///
-/// A failure is final, unless a stall that could have caused it was measured meanwhile. Such a run
-/// is void, and is made again with its times, and so its margins, three times as long. No stall
-/// excuses firing early or hanging, and a scenario whose runs are all void fails.
+/// A failure is final, unless the machine caused one delay meanwhile that was long enough to explain it.
+/// Such a run is void, and is made again with its times, and so its margins, three times as long. Each
+/// rerun is printed, also if the test passes. No stall excuses firing early or hanging, and a scenario
+/// whose runs are all void fails.
 #[track_caller]
 pub fn on_real_clocks(executors: &[Executor], scenario: Scenario) {
+    let test = thread::current();
     let start = |&executor: &Executor| {
-        let verdict = move || judge(|scale| attempt(executor, scenario, scale));
+        let name = format!("{} on {executor:?}", test.name().unwrap_or("a scenario"));
+        // The test runner captures `eprintln!`, and shows it only for a test that fails.
+        let announce =
+            move |why| _ = writeln!(io::stderr(), "rerunning {name}, which failed {why}");
+        let verdict = move || judge(|scale| attempt(executor, scenario, scale), announce);
         thread::spawn(move || verdict().map_err(|why| format!("on {executor:?}: {why}")))
     };
     let trials: Vec<_> = executors.iter().map(start).collect();
@@ -57,31 +64,43 @@ struct Failure {
     stall: Duration,
 }
 
-fn judge(mut attempt: impl FnMut(u32) -> Result<(), Failure>) -> Result<(), String> {
-    let mut account = String::new();
+fn judge(
+    mut attempt: impl FnMut(u32) -> Result<(), Failure>,
+    mut announce_rerun: impl FnMut(String),
+) -> Result<(), String> {
+    let mut failures = Vec::new();
     for scale in SCALES {
+        if let Some(void) = failures.last().cloned() {
+            announce_rerun(void);
+        }
         let Err(Failure { message, stall }) = attempt(scale) else {
             return Ok(());
         };
-        account += &format!("\n  at scale {scale}, with a stall of {stall:?}: {message}");
+        failures.push(format!(
+            "at scale {scale}, with a stall of {stall:?}: {message}"
+        ));
         if stall < VOIDING_STALL * scale || message.contains(EARLY) {
-            return Err(account);
+            return Err(failures.join("\n  "));
         }
-        eprintln!("void run at scale {scale}: the machine stalled for {stall:?}");
     }
-    Err(account + "\n  the machine stalled in every run")
+    Err(failures.join("\n  ") + "\n  the machine stalled in every run")
 }
 
 fn attempt(executor: Executor, scenario: Scenario, scale: u32) -> Result<(), Failure> {
     let (report, reported) = mpsc::channel();
     thread::spawn(move || {
-        let witness = Witness::start();
-        let main = async move |host| {
-            let run = Run::start(host, scale, witness.longest.clone());
+        let is_real = Executor::REAL.contains(&executor);
+        let stall = if is_real {
+            LongestStall::watch()
+        } else {
+            LongestStall::default()
+        };
+        let main = |host| async move {
+            let run = Run::start(host, scale, stall.clone());
             let outcome = AssertUnwindSafe(scenario(&run)).catch_unwind().await;
             outcome.map_err(|panic| Failure {
                 message: message_of(&*panic),
-                stall: witness.finish(),
+                stall: stall.measure(),
             })
         };
         report.send(executor.block_on(|host| main(host).boxed()))
@@ -103,13 +122,15 @@ mod tests {
 
     /// Whether it passed, and the scales tried, if every run below `passes_at` fails like this.
     fn verdict(message: &str, stall_ms: u64, passes_at: u32) -> (bool, Vec<u32>) {
-        let mut tried = Vec::new();
-        let verdict = judge(|scale| {
+        let (mut tried, mut reruns) = (Vec::new(), 0);
+        let attempt = |scale| {
             tried.push(scale);
             let (message, stall) = (message.into(), Duration::from_millis(stall_ms));
             let failure = Failure { message, stall };
             (scale >= passes_at).then_some(()).ok_or(failure)
-        });
+        };
+        let verdict = judge(attempt, |_| reruns += 1);
+        assert_eq!(reruns, tried.len() - 1);
         (verdict.is_ok(), tried)
     }
 

@@ -26,6 +26,8 @@ mod shared {
 }
 
 pub use executor::Executor;
+#[cfg(not(unix))]
+pub use executor::in_virtual_time_only;
 #[cfg(not(feature = "monoio-sync"))]
 pub use one_thread::Run;
 pub use shared::probes::*;

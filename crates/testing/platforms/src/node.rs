@@ -25,6 +25,9 @@ macro_rules! on_every_executor {
     )+};
 }
 
+/// The same, as time here is virtual.
+pub use on_every_executor as in_virtual_time_only;
+
 #[wasm_bindgen(js_namespace = virtualTime)]
 extern "C" {
     fn burn(millis: f64);

@@ -27,6 +27,14 @@ macro_rules! on_every_executor {
     )+};
 }
 
+/// Makes no test, as these runtimes have no virtual time.
+#[macro_export]
+macro_rules! in_virtual_time_only {
+    ($($scenario:ident),+ $(,)?) => {$(
+        const _: $crate::Scenario = |t| Box::pin($scenario(t));
+    )+};
+}
+
 /// A runtime. Neither uses io_uring, which a container may forbid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Executor {

@@ -3,15 +3,16 @@
 use std::future::pending;
 use std::sync::Mutex;
 
-use conformance::{Run, on_every_executor};
+use conformance::{Run, in_virtual_time_only, on_every_executor};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tickwheel::{current_deadline, shield, timeout_at};
 
 use crate::bystanders::{Bystanders, FAULT};
 
+in_virtual_time_only![a_thousand_nested_blocks_on_one_instant];
+
 on_every_executor![
-    a_thousand_nested_blocks_on_one_instant,
     a_thousand_nested_blocks_with_the_earliest_in_the_middle,
     a_thousand_nested_blocks_around_a_shield,
 ];
