@@ -13,10 +13,11 @@ use crate::time::{Instant, IntoDeadline, Limit, ticks};
 /// [`sleep_until`](crate::sleep_until).
 ///
 /// Once it has begun to wait it is ready when its timer fires, as tokio's is, and not as soon as the
-/// clock has passed. So after a stall, a `select!` sees the I/O that came in time.
+/// clock has passed. So after a stall, a `select!` sees the I/O that came in time. A sleep for a duration
+/// may take over the place of the thread's last timeout or sleep, and has then begun to wait at its first poll.
 ///
 /// It can be awaited again, and needs no further wait until it is rescheduled. But a task whose sleeps
-/// are ready again and again is made to yield now and then.
+/// are ready again and again is made to yield, after at most 128 in a row.
 ///
 /// ```
 /// use std::time::Duration;

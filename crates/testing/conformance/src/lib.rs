@@ -16,7 +16,8 @@ pub use executor::Executor;
 pub use probes::{ByHand, CountingClock, Task, count_polls, yield_once};
 pub use process::{in_own_process, panic_message};
 pub use run::Run;
-pub use trial::{Scenario, in_virtual_time, on_real_clocks};
+pub use stalls::LongestStall;
+pub use trial::{Scenario, announce_rerun, in_virtual_time, on_real_clocks};
 
 /// Makes a module of tests for each scenario named: two in virtual time, and one that runs all the
 /// real clocks at once.

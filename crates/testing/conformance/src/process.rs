@@ -1,6 +1,7 @@
 //! Tests of what belongs to the whole process, and of panics.
 
 use std::any::Any;
+use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::{env, thread};
@@ -21,6 +22,9 @@ pub fn in_own_process(test: impl FnOnce()) {
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|s| String::from_utf8_lossy(s));
     let passed = output.status.success() && stdout.contains(" 1 passed");
     assert!(passed, "{stdout}{stderr}");
+    for rerun in stderr.lines().filter(|line| line.starts_with("rerunning ")) {
+        _ = writeln!(io::stderr(), "{rerun}");
+    }
 }
 
 /// The message with which `f` panics.

@@ -22,7 +22,7 @@ static SAMPLER: Mutex<Option<Sampler>> = Mutex::new(None);
 
 /// The longest stall of one run so far. The default one knows only what it is told.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct LongestStall(Arc<AtomicU64>);
+pub struct LongestStall(Arc<AtomicU64>);
 
 impl LongestStall {
     /// Watches the machine from now until the last clone is dropped.
@@ -34,7 +34,7 @@ impl LongestStall {
         longest
     }
 
-    pub fn note(&self, stall: Duration) {
+    pub(crate) fn note(&self, stall: Duration) {
         self.0.fetch_max(stall.as_micros() as u64, Relaxed);
     }
 

@@ -46,9 +46,7 @@ pub fn on_real_clocks(executors: &[Executor], scenario: Scenario) {
     let test = thread::current();
     let start = |&executor: &Executor| {
         let name = format!("{} on {executor:?}", test.name().unwrap_or("a scenario"));
-        // The test runner captures `eprintln!`, and shows it only for a test that fails.
-        let announce =
-            move |why| _ = writeln!(io::stderr(), "rerunning {name}, which failed {why}");
+        let announce = move |why| announce_rerun(&name, why);
         let verdict = move || judge(|scale| attempt(executor, scenario, scale), announce);
         thread::spawn(move || verdict().map_err(|why| format!("on {executor:?}: {why}")))
     };
@@ -56,6 +54,12 @@ pub fn on_real_clocks(executors: &[Executor], scenario: Scenario) {
     let verdicts = trials.into_iter().map(|trial| trial.join().unwrap());
     let failures: Vec<_> = verdicts.filter_map(Result::err).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// Says that a void run is being made again, in a way that shows even if the test then passes.
+pub fn announce_rerun(name: &str, why: impl std::fmt::Display) {
+    // The test runner captures `eprintln!`.
+    _ = writeln!(io::stderr(), "rerunning {name}, which failed {why}");
 }
 
 struct Failure {

@@ -4,8 +4,9 @@ use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
-use std::{fmt, fs, thread};
+use std::{fmt, thread};
 
+use conformance::{LongestStall, announce_rerun};
 use futures::future::BoxFuture;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
@@ -20,7 +21,7 @@ const LIMITS_IN_MS: [u64; 5] = [60, 120, 250, 500, 1_000];
 const OVERRUN: Duration = Duration::from_millis(60);
 
 /// Where no turn of the runtime's timer shows that I/O has been looked at, a due limit allows some
-/// time for that. A thread that had no core for this long may have been unable to use it.
+/// time for that. A thread that had no core for this long at a stretch may have been unable to use it.
 const VOIDING_WAIT: Duration = Duration::from_millis(25);
 
 const HANG: Duration = Duration::from_secs(60);
@@ -171,11 +172,11 @@ pub fn run(
     let mut outcome = Ok(());
     for limit in LIMITS_IN_MS.map(Duration::from_millis) {
         let waited;
-        (outcome, waited) = attempt(scenario, kind, flavor, limit);
+        (outcome, waited) = attempt(scenario, kind, flavor, limit, needs_a_core);
         match &outcome {
-            Err(Fault::SlowSetUp) => {}
-            Err(fault @ Fault::FalseExpiries { .. }) if needs_a_core && waited >= VOIDING_WAIT => {
-                println!("void, with no core for {waited:?}: {name}: {fault}");
+            Err(fault @ Fault::SlowSetUp) => announce_rerun(name, format!("as {fault}")),
+            Err(fault @ Fault::FalseExpiries { .. }) if waited >= VOIDING_WAIT => {
+                announce_rerun(name, format!("with a stall of {waited:?}: {fault}"));
             }
             _ => break,
         }
@@ -183,8 +184,14 @@ pub fn run(
     outcome
 }
 
-/// Gives also the time for which the runtime's thread waited for a core, where that is known.
-fn attempt(scenario: Scenario, kind: Kind, flavor: Flavor, limit: Duration) -> (Outcome, Duration) {
+/// Gives also the longest delay that the machine caused, if the cell `needs_a_core`.
+fn attempt(
+    scenario: Scenario,
+    kind: Kind,
+    flavor: Flavor,
+    limit: Duration,
+    needs_a_core: bool,
+) -> (Outcome, Duration) {
     let (report, reported) = mpsc::channel();
     thread::spawn(move || {
         let mut builder = match flavor {
@@ -199,7 +206,7 @@ fn attempt(scenario: Scenario, kind: Kind, flavor: Flavor, limit: Duration) -> (
         builder.on_thread_park(move || _ = counter.fetch_add(1, Relaxed));
         let runtime = builder.enable_all().build().unwrap();
         let task = runtime.spawn(async move {
-            let (thread, before) = (thread::current().id(), waited_for_a_core());
+            let stall = needs_a_core.then(LongestStall::watch);
             let start = Instant::now();
             let cell = Cell {
                 kind,
@@ -209,9 +216,8 @@ fn attempt(scenario: Scenario, kind: Kind, flavor: Flavor, limit: Duration) -> (
                 parks,
             };
             let outcome = scenario(cell).await;
-            let is_same_thread = thread::current().id() == thread;
-            let waited = before.zip(waited_for_a_core()).filter(|_| is_same_thread);
-            (outcome, waited.map_or(Duration::ZERO, |(a, b)| b - a))
+            let stall = stall.filter(|_| outcome.is_err());
+            (outcome, stall.map_or(Duration::ZERO, |it| it.measure()))
         });
         _ = report.send(runtime.block_on(task));
     });
@@ -221,11 +227,4 @@ fn attempt(scenario: Scenario, kind: Kind, flavor: Flavor, limit: Duration) -> (
         Ok(Err(panic)) => broken(panic.to_string()),
         Err(error) => broken(format!("no outcome in {HANG:?}: {error}")),
     }
-}
-
-/// This thread's time so far in a run queue, which Linux tells.
-fn waited_for_a_core() -> Option<Duration> {
-    let figures = fs::read_to_string("/proc/thread-self/schedstat").ok()?;
-    let nanos = figures.split_whitespace().nth(1)?.parse().ok()?;
-    Some(Duration::from_nanos(nanos))
 }

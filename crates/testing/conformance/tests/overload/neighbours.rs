@@ -5,7 +5,7 @@ use std::future::pending;
 use std::io::Write;
 use std::thread;
 
-use conformance::in_own_process;
+use conformance::{announce_rerun, in_own_process};
 use tickwheel::{budget, now, sleep_until, timeout, timeout_at};
 use tokio::io::AsyncReadExt;
 use tokio::runtime::Builder;
@@ -31,7 +31,14 @@ fn assert_read_wins<F: Future<Output = ()> + Send + 'static>(stall: fn() -> F) {
                     limiter.run(ms(100), socket.read_u8()).await
                 })
             });
-            let reply = runs.find(|_| !IS_VOID.take()).expect("every run was void");
+            let counts = |_: &_| {
+                let is_void = IS_VOID.take();
+                if is_void {
+                    announce_rerun(&format!("{limiter:?}"), "to set its scene in time");
+                }
+                !is_void
+            };
+            let reply = runs.find(counts).expect("every run was void");
             assert_eq!(reply.map(Result::unwrap), Some(7), "{limiter:?}");
         }
     });
