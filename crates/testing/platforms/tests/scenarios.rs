@@ -23,6 +23,7 @@ use scenarios::cancelling;
 
 #[path = "../../conformance/tests/scenarios/idle"]
 mod idle {
+    mod busy;
     mod scope;
     mod stream;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use conformance::{Task, in_own_process, panic_message};
 use futures::{AsyncReadExt, FutureExt, StreamExt, TryStreamExt, stream};
 use tickwheel::{Elapsed, ElapsedKind, ManualClock, TimeoutExt, Timer};
-use tickwheel::{budget, idle, now, scope, scope_at, sleep, timeout, timeout_at};
+use tickwheel::{budget, idle, interruptible, now, scope, scope_at, sleep, timeout, timeout_at};
 use tracing::Instrument;
 
 use crate::allocator::allocations_in;
@@ -220,6 +220,43 @@ fn inner_blocks_children_and_later_calls_add_no_event() {
                 .map_err(|error| error.downcast().unwrap())
         };
         assert_event(reads_twice, "kind=Total limit=5ms");
+    });
+}
+
+#[test]
+fn an_ending_is_one_event_whether_or_not_the_body_completes() {
+    in_own_process(|| {
+        for completes in [false, true] {
+            let body = async move {
+                let ending = interruptible(forever()).await.unwrap_err();
+                if !completes {
+                    ending.clean_up(ms(9), sleep(ms(1))).await;
+                }
+            };
+            let block = async { timeout(ms(5), timeout(HOUR, body)).await.is_ok() };
+            let lines = traced(|| assert_eq!(ManualClock::new().block_on(block), completes));
+            assert!(
+                matches!(&lines[..], [only] if only.contains("kind=Deadline limit=5ms")),
+                "{lines:?}"
+            );
+        }
+    });
+}
+
+#[test]
+fn the_expiry_of_a_bodiless_child_is_one_event() {
+    in_own_process(|| {
+        let family = async {
+            let child = tickwheel::Budget::default().child(ms(5)).budget();
+            let grandchild = child.child(ms(9)).budget();
+            grandchild.run(forever()).await.unwrap_err();
+            sleep(HOUR).await;
+        };
+        let lines = traced(|| ManualClock::new().block_on(family));
+        assert!(
+            matches!(&lines[..], [only] if only.contains("kind=Deadline limit=5ms")),
+            "{lines:?}"
+        );
     });
 }
 

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fmt::Debug;
-use std::future::Pending;
+use std::future::{Pending, pending};
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
@@ -20,6 +20,20 @@ macro_rules! assert_impl {
     };
 }
 
+/// Compiles only if the type doesn't meet the bound: if it did, the call would be ambiguous.
+macro_rules! assert_not_impl {
+    ([$($bound:tt)+] for $type:ty) => {
+        const _: () = {
+            trait Either<Which> {
+                fn check() {}
+            }
+            impl<T> Either<()> for T {}
+            impl<T: $($bound)+> Either<u8> for T {}
+            let _ = <$type as Either<_>>::check;
+        };
+    };
+}
+
 type Body = Pending<()>;
 type Items = stream::Pending<()>;
 
@@ -27,7 +41,7 @@ assert_impl!([Send + Sync + Unpin + Debug + 'static] for
     Sleep, Timeout<Body>, WithCurrent<Body>, Shield<Body>, Detach<Body>, Checkpoint, Suspension,
     Interval, Tick<'static>, DelayQueue<u8>, Expired<u8>, Watchdog, IdleStream<Items>, IdleIo<Vec<u8>>,
     tickwheel_tokio::IdleIo<Vec<u8>>, driver::Driver, driver::WeakTimer, Run<Body>, Ended,
-    IdleSink<Vec<u8>>, WithGrace<Body>
+    IdleSink<Vec<u8>>, Interruptible<Body>, CleanUp<Body>, Ending, Busy
 );
 assert_impl!([Clone + Send + Sync + Debug + UnwindSafe + RefUnwindSafe + 'static] for
     Timer, Deadline, Activity, Idle, ManualClock, Budget
@@ -43,13 +57,28 @@ assert_impl!([Error + Copy + Eq + Send + Sync + Into<std::io::Error>] for
 assert_impl!([Error + Copy + Eq + Send + Sync] for StaleKey);
 assert_impl!([IntoDeadline] for Instant, std::time::Instant, Option<Instant>);
 assert_impl!([FusedFuture] for
-    Sleep, Timeout<Body>, Run<Body>, WithGrace<Body>, Ended, Checkpoint, Tick<'static>,
-    Shield<Sleep>, Detach<Sleep>, WithCurrent<Sleep>
+    Sleep, Timeout<Body>, Run<Body>, Interruptible<Body>, CleanUp<Body>, Ended, Checkpoint,
+    Tick<'static>, Shield<Sleep>, Detach<Sleep>, WithCurrent<Sleep>
 );
+assert_impl!([UnwindSafe + RefUnwindSafe] for Ending, Busy);
 assert_impl!([Default] for Budget);
 assert_impl!([Copy + Eq + Send + Sync + Debug] for Stats);
 assert_impl!([FusedStream] for Interval, DelayQueue<u8>, IdleStream<Items>, IdleSink<Items>);
 assert_impl!([Unpin] for DelayQueue<std::marker::PhantomPinned>);
+
+// With any of these, `?` would pass an ending up as if the work had completed.
+assert_not_impl!([Error] for Ending);
+assert_not_impl!([Into<Elapsed>] for Ending);
+assert_not_impl!([Into<std::io::Error>] for Ending);
+assert_not_impl!([Into<Box<dyn Error>>] for Ending);
+
+#[test]
+fn a_call_that_is_polled_after_it_has_returned_says_so() {
+    let (mut call, task) = (interruptible(std::future::ready(())), conformance::Task::default());
+    assert!(task.poll(&mut call).is_ready());
+    let message = conformance::panic_message(|| task.poll(&mut call));
+    assert_eq!(message, "an `Interruptible` was polled after it had returned");
+}
 
 #[test]
 fn a_fused_future_is_terminated_once_it_has_returned() {
@@ -60,7 +89,11 @@ fn a_fused_future_is_terminated_once_it_has_returned() {
     }
     let (clock, limit) = (ManualClock::new(), crate::ms(1));
     clock.block_on(async {
-        check(with_grace(limit, sleep(limit))).await;
+        check(interruptible(sleep(limit))).await;
+        let heard = async || timeout(limit, interruptible(pending::<()>())).await;
+        check(heard().await.unwrap().unwrap_err().stop()).await;
+        let ending = heard().await.unwrap().unwrap_err();
+        check(ending.clean_up(limit, sleep(limit))).await;
         let budget = timeout(limit, async {}).deadline().budget();
         check(budget.ended()).await;
         check(checkpoint()).await;
@@ -97,6 +130,12 @@ fn a_timeout_holds_its_body_once() {
 #[test]
 fn a_run_holds_its_body_once() {
     assert!(size_of::<Run<[u8; 4_096]>>() <= 4_096 + 160);
+}
+
+#[test]
+fn a_call_and_a_clean_up_hold_their_work_once() {
+    assert!(size_of::<Interruptible<[u8; 4_096]>>() <= 4_096 + 160);
+    assert!(size_of::<CleanUp<[u8; 4_096]>>() <= 4_096 + 320);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Shields and graces in awkward company: sets that stop polling, futures polled by `&mut`, and locks.
+//! Shields and calls in awkward company: sets that stop polling, futures polled by `&mut`, and locks.
 
 use std::cell::Cell;
 use std::future::{pending, poll_fn, ready};
@@ -7,43 +7,34 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
 
-use futures::future::{Either, join, select};
+use futures::future::{join, select};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt, poll};
 use tickwheel::{ManualClock, RescheduleError};
-use tickwheel::{budget, checkpoint, detach, now, shield, sleep, timeout, with_grace};
+use tickwheel::{budget, checkpoint, detach, interruptible, now, shield, sleep, timeout};
 
-use crate::{HOUR, ms};
+use crate::{HOUR, millis_taken, ms};
 
-/// The virtual milliseconds that `future` takes; `None` if it hangs. It is polled only when woken.
-fn millis_taken(future: impl Future) -> Option<u128> {
-    ManualClock::new().block_on(async {
-        let (start, mut alone) = (now(), FuturesUnordered::from_iter([future]));
-        let winner = select(alone.next(), sleep(HOUR)).await;
-        matches!(winner, Either::Left(_)).then(|| (now() - start).as_millis())
-    })
-}
-
-async fn clean_up_for(grace: u64, time: u64) {
-    assert!(with_grace(ms(grace), pending::<()>()).await.is_err());
-    sleep(ms(time)).await;
+async fn clean_up_for(limit: u64, time: u64) {
+    let ending = interruptible(pending::<()>()).await.unwrap_err();
+    ending.clean_up(ms(limit), sleep(ms(time))).await;
 }
 
 #[test]
-fn a_block_that_outlives_the_grace_of_one_around_it_has_its_own_deadline_again() {
+fn a_block_that_outlives_the_ending_of_one_around_it_still_has_its_own_deadline() {
     let taken = millis_taken(async {
-        let job = timeout(ms(1_500), clean_up_for(1_000, 9_000));
+        let job = timeout(ms(3_000), clean_up_for(1_000, 9_000).then(|()| sleep(HOUR)));
         let mut jobs = FuturesUnordered::from_iter([job]);
         assert!(timeout(ms(1_000), jobs.next()).await.is_err());
         assert!(jobs.next().await.unwrap().is_err());
     });
-    assert_eq!(taken, Some(2_000));
+    assert_eq!(taken, Some(3_000));
 }
 
 #[test]
-fn a_block_that_is_moved_into_a_shield_during_a_grace_is_that_shield_s_limit() {
+fn a_block_that_is_moved_into_a_shield_during_an_ending_is_that_shield_s_limit() {
     let block = async {
-        let mut job = pin!(timeout(ms(3_000), clean_up_for(1_000, 9_000)));
+        let mut job = pin!(timeout(ms(3_000), clean_up_for(1_000, 9_000).then(|()| sleep(HOUR))));
         select(&mut job, budget().ended()).await;
         assert!(shield(job).await.is_err());
     };
@@ -52,11 +43,11 @@ fn a_block_that_is_moved_into_a_shield_during_a_grace_is_that_shield_s_limit() {
 }
 
 #[test]
-fn a_block_that_completes_in_the_grace_of_one_around_it_has_finished() {
+fn a_block_that_completes_in_one_that_is_ending_has_finished() {
     let body = async {
-        let inner = timeout(ms(9_000), clean_up_for(1_000, 0));
+        let inner = timeout(ms(9_000), interruptible(pending::<()>()));
         let deadline = inner.deadline();
-        inner.await.unwrap();
+        assert!(inner.await.unwrap().is_err());
         assert_eq!(deadline.reschedule(None), Err(RescheduleError::Finished));
     };
     let taken = millis_taken(async { timeout(ms(1_000), body).await.unwrap() });
@@ -64,7 +55,7 @@ fn a_block_that_completes_in_the_grace_of_one_around_it_has_finished() {
 }
 
 #[test]
-fn an_inner_block_gives_its_grace_while_a_shield_waits_for_its_lock() {
+fn an_inner_block_cleans_up_while_a_shield_waits_for_its_lock() {
     let lock = futures::lock::Mutex::new(());
     let taken = millis_taken(async {
         let inner = timeout(ms(2_000), async {
@@ -120,14 +111,14 @@ fn a_timeout_bounds_each_shield_that_it_is_put_in() {
     };
     assert_eq!(
         millis_taken(async { timeout(ms(1_000), body).await }),
-        Some(2_000)
+        Some(2_100)
     );
 }
 
 #[test]
 fn a_call_that_has_been_under_other_blocks_hears_from_its_present_one() {
     let taken = millis_taken(async {
-        let mut call = pin!(with_grace(ms(1), pending::<()>()));
+        let mut call = pin!(interruptible(pending::<()>()));
         for _ in 0..100 {
             timeout(HOUR, select(&mut call, ready(()))).await.unwrap();
         }

@@ -1,7 +1,6 @@
 //! The guide's traps, each beside its remedy.
 
 use std::future::pending;
-use std::pin::pin;
 use std::time::Duration;
 
 use conformance::{Task, in_own_process};
@@ -9,7 +8,7 @@ use futures::future::join;
 use futures::lock::Mutex;
 use futures::{FutureExt, StreamExt};
 use tickwheel::driver::{self, Driver, SystemClock};
-use tickwheel::{DelayQueue, ManualClock, detach, idle, now, shield, sleep, timeout};
+use tickwheel::{DelayQueue, ManualClock, detach, idle, interruptible, now, shield, sleep, timeout};
 
 use crate::{HOUR, ms, paused_tokio};
 
@@ -54,22 +53,20 @@ fn the_tasks_of_an_executor_inside_a_block_are_enclosed_unless_it_is_detached() 
 }
 
 #[test]
-fn a_shield_that_waits_for_the_lock_of_one_yet_to_start_ends_only_by_its_own_limit() {
-    let ends_after = |limit: Option<Duration>| {
+fn a_branch_that_has_cleaned_up_keeps_a_lock_unless_it_is_moved_into_the_clean_up() {
+    let ends_after = |moves_it: bool| {
         let lock = Mutex::new(());
+        let hear = || interruptible(pending::<()>()).map(Result::unwrap_err);
         let holds = async {
-            let _guard = lock.lock().await;
-            sleep(2 * SECOND).await;
-            shield(async {}).await;
+            let mut guard = Some(lock.lock().await);
+            let moved = guard.take_if(|_| moves_it);
+            hear().await.clean_up(HOUR, async { drop(moved) }).await
         };
-        let waits = async { shield(timeout(limit, lock.lock())).await.map(drop) };
-        let block = pin!(time_to_expire(join(holds, waits)));
-        let clock = ManualClock::new();
-        let give_up = clock.timer().sleep(HOUR).map(|()| None);
-        clock.block_on(smol::future::or(block.map(Some), give_up))
+        let waits = async { hear().await.clean_up(5 * SECOND, lock.lock()).await };
+        ManualClock::new().block_on(time_to_expire(join(holds, waits)))
     };
-    assert_eq!(ends_after(None), None);
-    assert_eq!(ends_after(Some(5 * SECOND)), Some(5 * SECOND));
+    assert_eq!(ends_after(false), 6 * SECOND);
+    assert_eq!(ends_after(true), SECOND);
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! Children of a block that is due, and that nothing polls.
 
+use std::future::Pending;
 use std::sync::mpsc;
 
 use conformance::{Executor, Run, Task, on_every_executor, on_executors};
 use futures::future::{BoxFuture, join};
 use futures::{FutureExt, StreamExt, poll, stream};
-use tickwheel::{Budget, Elapsed, ElapsedKind, budget, idle, shield, timeout, timeout_at};
+use tickwheel::{Budget, Elapsed, ElapsedKind, Timeout, budget, idle, interruptible};
+use tickwheel::{scope, shield, timeout, timeout_at};
 
 use crate::cancelling::{assert_same, forever};
 
@@ -15,9 +17,15 @@ on_every_executor![
     a_wait_for_the_end_does_too,
     a_grandchild_does_too,
     a_child_ends_by_a_cancellation_of_its_unpolled_parent,
-    a_child_ends_by_the_window_of_its_unpolled_parent,
+    a_child_outlives_the_window_of_its_unpolled_parent,
+    a_child_ends_by_the_total_of_its_unpolled_idle_parent,
     a_child_follows_its_unpolled_parent_to_an_earlier_deadline,
-    a_child_follows_its_unpolled_parent_to_a_later_deadline,
+    a_child_outlives_a_deadline_that_its_unpolled_parent_has_ever_moved_later,
+    a_child_ends_by_a_cancellation_though_its_unpolled_parent_was_moved_later,
+    a_child_ends_though_its_unpolled_parent_has_a_call_waiting,
+    a_bodiless_child_ends_with_its_unpolled_parent,
+    an_idle_scope_and_its_child_both_survive_a_stall,
+    a_block_that_renews_its_deadline_and_its_child_both_survive_a_stall,
     a_child_lives_while_its_unpolled_parent_is_suspended,
     a_child_lives_while_a_shield_holds_its_unpolled_parent,
     a_child_lives_while_a_shield_retries_with_a_limit_for_each_try,
@@ -98,11 +106,26 @@ async fn a_child_ends_by_a_cancellation_of_its_unpolled_parent(t: &Run) {
     assert_eq!(elapsed.kind(), ElapsedKind::Cancelled);
 }
 
-async fn a_child_ends_by_the_window_of_its_unpolled_parent(t: &Run) {
+/// Asserts that a child outlives the end of `parent` at 150, and is ended once that is polled.
+async fn assert_child_waits_for_a_poll(t: &Run, parent: Timeout<Pending<()>>) {
+    let mut child = child(t, &parent.deadline().budget());
+    t.until(500).await;
+    assert!(poll!(&mut child).is_pending());
+    let elapsed = parent.await.unwrap_err();
+    t.assert_instant(elapsed.when(), 150);
+    assert_same(&child.await.unwrap_err(), &elapsed);
+    t.assert_now(500);
+}
+
+async fn a_child_outlives_the_window_of_its_unpolled_parent(t: &Run) {
     let mut parent = idle(t.ms(150)).scope(|_| forever());
     assert!(poll!(&mut parent).is_pending());
-    let elapsed = assert_ended_soon_after(t, child(t, &parent.deadline().budget()).await, 150);
-    assert_eq!(elapsed.kind(), ElapsedKind::Idle);
+    assert_child_waits_for_a_poll(t, parent).await;
+}
+
+async fn a_child_ends_by_the_total_of_its_unpolled_idle_parent(t: &Run) {
+    let parent = idle(t.ms(20)).total(t.ms(200)).scope(|_| forever());
+    assert_ended_soon_after(t, child(t, &parent.deadline().budget()).await, 200);
 }
 
 async fn a_child_follows_its_unpolled_parent_to_an_earlier_deadline(t: &Run) {
@@ -113,13 +136,59 @@ async fn a_child_follows_its_unpolled_parent_to_an_earlier_deadline(t: &Run) {
     assert_ended_soon_after(t, child.await, 200);
 }
 
-async fn a_child_follows_its_unpolled_parent_to_a_later_deadline(t: &Run) {
-    let parent = timeout_at(t.at(200), forever());
+async fn a_child_outlives_a_deadline_that_its_unpolled_parent_has_ever_moved_later(t: &Run) {
+    let parent = timeout_at(t.at(100), forever());
+    parent.deadline().reschedule(t.at(9_000)).unwrap();
+    parent.deadline().reschedule(t.at(150)).unwrap();
+    assert_child_waits_for_a_poll(t, parent).await;
+}
+
+async fn a_child_ends_by_a_cancellation_though_its_unpolled_parent_was_moved_later(t: &Run) {
+    let parent = timeout_at(t.at(5_000), forever());
     let child = child(t, &parent.deadline().budget());
-    t.until(50).await;
-    parent.deadline().reschedule(t.at(500)).unwrap();
-    let elapsed = assert_ended_soon_after(t, child.await, 500);
-    assert_eq!(elapsed.when(), t.at(500));
+    parent.deadline().reschedule(t.at(9_000)).unwrap();
+    parent.deadline().cancel_in(t.ms(50));
+    assert_ended_soon_after(t, child.await, 50);
+}
+
+async fn a_child_ends_though_its_unpolled_parent_has_a_call_waiting(t: &Run) {
+    let mut parent = timeout_at(t.at(150), interruptible(forever()));
+    assert!(poll!(&mut parent).is_pending());
+    assert_ended_soon_after(t, child(t, &parent.deadline().budget()).await, 150);
+}
+
+async fn a_bodiless_child_ends_with_its_unpolled_parent(t: &Run) {
+    let parent = timeout_at(t.at(50), forever());
+    let between = parent.deadline().budget().child(None);
+    assert_ended_soon_after(t, child(t, &between.budget()).await, 50);
+}
+
+/// Calls `beat` every 20 ms. Meanwhile its thread stalls for 400 ms, and its child's doesn't.
+async fn assert_child_survives_a_stall(t: &Run, beat: impl Fn()) {
+    let (finish, finished) = futures::channel::oneshot::channel();
+    let child = budget().run(finished);
+    let child = std::thread::spawn(|| futures::executor::block_on(child));
+    for n in 1..=6 {
+        t.work(20).await;
+        if n == 3 {
+            t.burn(400);
+        }
+        beat();
+    }
+    _ = finish.send(());
+    assert_eq!(child.join().unwrap(), Ok(Ok(())));
+}
+
+async fn an_idle_scope_and_its_child_both_survive_a_stall(t: &Run) {
+    let parent = idle(t.ms(150)).scope(|it| assert_child_survives_a_stall(t, move || it.touch()));
+    assert_eq!(parent.await, Ok(()));
+}
+
+async fn a_block_that_renews_its_deadline_and_its_child_both_survive_a_stall(t: &Run) {
+    let parent = scope(t.ms(150), |deadline| {
+        assert_child_survives_a_stall(t, move || deadline.reschedule_in(t.ms(150)).unwrap())
+    });
+    assert_eq!(parent.await, Ok(()));
 }
 
 async fn a_child_lives_while_its_unpolled_parent_is_suspended(t: &Run) {

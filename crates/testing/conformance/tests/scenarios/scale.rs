@@ -13,7 +13,7 @@ use tickwheel::{shield, sleep_until, timeout, timeout_at};
 
 on_every_executor![
     equal_deadlines_wake_in_the_order_they_began_to_wait,
-    shields_that_wait_to_start_cost_a_few_polls_each,
+    shields_that_start_late_cost_a_few_polls_each,
     inner_blocks_under_a_held_one_cost_a_few_polls_each,
 ];
 
@@ -65,12 +65,11 @@ async fn polls_under_a_held_block(t: &Run, child: impl Fn() -> BoxFuture<'static
     polls.load(Relaxed).div_ceil(CHILDREN)
 }
 
-async fn shields_that_wait_to_start_cost_a_few_polls_each(t: &Run) {
+async fn shields_that_start_late_cost_a_few_polls_each(t: &Run) {
     let latecomer = || {
-        t.until(200)
-            .then(|()| shield(async { panic!("it started") }))
-            .boxed()
-    };
+ let commit = shield(t.until(300));
+ t.until(200).then(|()| commit).boxed()
+};
     let polls = polls_under_a_held_block(t, latecomer).await;
     assert!(polls <= 5, "{polls}");
 }

@@ -28,6 +28,7 @@ macro_rules! with_both_kinds_of_child {
     )+};
 }
 
+mod bodiless;
 mod endings;
 mod readings;
 mod runs;

@@ -1,5 +1,6 @@
 //! Idle limits: on a scope, and in each wrapper.
 
+mod busy;
 mod io;
 mod scope;
 mod sink;

@@ -1,33 +1,27 @@
 //! How long a shield can hold a block, and when one starts in a block that is due.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-
 use conformance::{Run, on_every_executor};
 use futures::channel::oneshot;
 use futures::future::{join, join_all};
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt, poll};
-use tickwheel::{ElapsedKind, checkpoint, interruptible, scope, shield, timeout, timeout_at};
+use tickwheel::{ElapsedKind, interruptible, scope, shield, timeout, timeout_at};
 
-use crate::cancelling::{assert_held, forever};
+use super::Ledger;
+use crate::cancelling::{assert_gave_up, assert_held, forever};
 
 on_every_executor![
     a_stuck_consumer_of_shields_does_not_switch_off_a_deadline,
-    a_shield_that_nothing_polls_holds_until_the_limit_inside_it,
+    a_shield_that_nothing_polls_holds_until_just_past_the_limit_inside_it,
     a_shield_that_nothing_polls_follows_a_move_of_the_limit_inside_it,
     a_slow_consumer_does_not_cost_a_commit,
     a_shield_that_is_polled_holds_past_a_limit_inside_it,
     a_shield_starts_though_its_block_is_due,
     a_shield_starts_though_its_block_is_cancelled,
-    no_shield_starts_after_one_has_held_the_block_past_its_deadline,
-    a_shield_that_ended_in_time_does_not_stop_the_next,
-    a_block_that_is_given_more_time_lets_a_shield_start_late_again,
+    a_shield_starts_after_another_has_held_the_block_past_its_deadline,
     messages_that_arrive_around_the_deadline_are_all_stored,
     each_of_many_siblings_stores_what_it_took_at_the_deadline,
     a_call_does_not_drop_a_shield_that_starts_as_it_hears,
-    shields_that_never_wait_do_not_defeat_a_deadline,
-    a_loop_with_a_checkpoint_ends_within_one_store_and_loses_nothing,
-    loops_with_checkpoints_lose_nothing_side_by_side,
 ];
 
 /// Two commits under shields with a deadline at `limit`. The first takes 20 ms.
@@ -39,12 +33,12 @@ fn commits(t: &Run, second: u64, limit: u64) -> stream::BoxStream<'static, bool>
 
 async fn a_stuck_consumer_of_shields_does_not_switch_off_a_deadline(t: &Run) {
     let consumer = commits(t, 200, 250).for_each(|_| t.until(2_000));
-    t.assert_expired(timeout_at(t.at(500), consumer).await, 500);
+    assert_gave_up(t, timeout_at(t.at(500), consumer).await, 500, 500);
 }
 
-async fn a_shield_that_nothing_polls_holds_until_the_limit_inside_it(t: &Run) {
+async fn a_shield_that_nothing_polls_holds_until_just_past_the_limit_inside_it(t: &Run) {
     let consumer = commits(t, 300, 400).for_each(|_| t.until(2_000));
-    assert_held(t, timeout_at(t.at(150), consumer).await, 150, 400);
+    assert_gave_up(t, timeout_at(t.at(150), consumer).await, 150, 400);
 }
 
 async fn a_shield_that_nothing_polls_follows_a_move_of_the_limit_inside_it(t: &Run) {
@@ -55,7 +49,7 @@ async fn a_shield_that_nothing_polls_follows_a_move_of_the_limit_inside_it(t: &R
         limit.reschedule(t.at(500)).unwrap();
         t.until(2_000).await;
     });
-    assert_held(t, block.await, 150, 500);
+    assert_gave_up(t, block.await, 150, 500);
 }
 
 async fn a_slow_consumer_does_not_cost_a_commit(t: &Run) {
@@ -90,53 +84,16 @@ async fn a_shield_starts_though_its_block_is_cancelled(t: &Run) {
     t.assert_now(200);
 }
 
-async fn no_shield_starts_after_one_has_held_the_block_past_its_deadline(t: &Run) {
+async fn a_shield_starts_after_another_has_held_the_block_past_its_deadline(t: &Run) {
     let commits = || async {
-        shield(t.until(300)).await;
-        shield(async { unreachable!("the second shield started") }).await
+        shield(t.until(100)).await;
+        shield(t.until(200)).await;
+        forever().await
     };
-    let [began_late, began_in_time] = [0, 150].map(|ms| timeout_at(t.at(ms), commits()));
-    let outcomes: (Result<(), _>, _) = join(began_late, began_in_time).await;
-    assert_held(t, outcomes.0, 0, 300);
-    assert_held(t, outcomes.1, 150, 300);
-}
-
-async fn a_shield_that_ended_in_time_does_not_stop_the_next(t: &Run) {
-    let block = timeout_at(t.at(200), async {
-        shield(t.until(50)).await;
-        t.burn(200);
-        shield(t.until(400)).await;
-    });
-    assert_eq!(block.await, Ok(()));
-}
-
-async fn a_block_that_is_given_more_time_lets_a_shield_start_late_again(t: &Run) {
-    let block = scope(t.ms(0), async |deadline| {
-        shield(t.until(50)).await;
-        deadline.reschedule_in(t.ms(100)).unwrap();
-        t.burn(150);
-        shield(t.work(100)).await;
-    });
-    assert_eq!(block.await, Ok(()));
-}
-
-/// Counts the messages that were taken from their senders, and those that were stored.
-#[derive(Default)]
-struct Ledger {
-    taken: AtomicUsize,
-    stored: AtomicUsize,
-}
-
-impl Ledger {
-    /// Call it as soon as a message has been taken.
-    async fn store(&self, writing: impl Future<Output = ()>) {
-        self.taken.fetch_add(1, SeqCst);
-        shield(writing.map(|()| _ = self.stored.fetch_add(1, SeqCst))).await;
-    }
-
-    fn taken_and_stored(&self) -> (usize, usize) {
-        (self.taken.load(SeqCst), self.stored.load(SeqCst))
-    }
+    let [began_late, began_in_time] = [0, 50].map(|ms| timeout_at(t.at(ms), commits()));
+    let outcomes = join(began_late, began_in_time).await;
+    assert_held(t, outcomes.0, 0, 200);
+    assert_held(t, outcomes.1, 50, 200);
 }
 
 async fn messages_that_arrive_around_the_deadline_are_all_stored(t: &Run) {
@@ -198,40 +155,4 @@ async fn a_call_does_not_drop_a_shield_that_starts_as_it_hears(t: &Run) {
     send.send(()).unwrap();
     assert!(block.await.unwrap().is_ok());
     assert_eq!(ledger.taken_and_stored(), (1, 1));
-}
-
-async fn shields_that_never_wait_do_not_defeat_a_deadline(t: &Run) {
-    let block = timeout_at(t.at(0), async {
-        for _ in 0..100_000 {
-            shield(async {}).await;
-        }
-    });
-    t.assert_expired(block.await, 0);
-}
-
-/// Takes from a full queue from `start` on. Each store takes 300 ms.
-async fn worker(t: &Run, ledger: &Ledger, start: u64) {
-    t.until(start).await;
-    for n in 1..10 {
-        checkpoint().await;
-        ledger.store(t.until(start + 300 * n)).await;
-    }
-}
-
-async fn a_loop_with_a_checkpoint_ends_within_one_store_and_loses_nothing(t: &Run) {
-    let ledgers = [Ledger::default(), Ledger::default()];
-    let in_a_store = timeout_at(t.at(450), worker(t, &ledgers[0], 0));
-    let between_two = timeout_at(t.at(600), worker(t, &ledgers[1], 0));
-    let outcomes = join(in_a_store, between_two).await;
-    assert_held(t, outcomes.0, 450, 600);
-    assert_held(t, outcomes.1, 600, 600);
-    assert_eq!(ledgers.map(|it| it.taken_and_stored()), [(2, 2); 2]);
-}
-
-/// The first worker comes to its checkpoint while the second's shield still holds the block.
-async fn loops_with_checkpoints_lose_nothing_side_by_side(t: &Run) {
-    let ledger = Ledger::default();
-    let workers = join(worker(t, &ledger, 0), worker(t, &ledger, 150));
-    assert_held(t, timeout_at(t.at(580), workers).await, 580, 750);
-    assert_eq!(ledger.taken_and_stored(), (4, 4));
 }

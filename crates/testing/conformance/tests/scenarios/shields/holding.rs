@@ -1,10 +1,9 @@
 //! Holding a deadline off, and letting one in.
 
 use std::future::pending;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use conformance::{Run, count_polls, on_every_executor};
-use futures::future::{join, join_all};
+use futures::future::join;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt, poll};
 use tickwheel::{ElapsedKind, checkpoint, current_deadline, detach, idle, shield};
@@ -20,10 +19,6 @@ on_every_executor![
     a_shield_dropped_on_another_thread_wakes_the_block,
     a_block_that_is_held_off_does_not_spin,
     a_block_that_is_held_off_can_be_given_more_time,
-    shields_in_a_loop_do_not_defeat_a_deadline,
-    overlapping_shields_in_loops_do_not_defeat_a_deadline,
-    a_shield_that_waits_to_start_does_so_once_the_deadline_moves,
-    a_shield_under_a_nested_block_on_starts_in_the_end,
     inside_a_shield_outer_deadlines_are_invisible_and_inner_ones_work,
     a_shield_can_not_prevent_being_dropped,
     a_shield_holds_no_block_that_is_hidden_or_beside_it,
@@ -105,14 +100,14 @@ async fn a_shield_dropped_on_another_thread_wakes_the_block(t: &Run) {
 
 async fn a_block_that_is_held_off_does_not_spin(t: &Run) {
     let latecomer = async {
-        t.until(300).await;
-        shield(t.work(200)).await
+        t.until(250).await;
+        shield(t.until(500)).await
     };
-    let body = join(shield(t.until(400)), latecomer);
+    let body = join(shield(t.until(400)), latecomer).then(|_| pending::<()>());
     let block = timeout_at(t.at(100), body);
     let (outcome, polls) = count_polls(block).await;
     assert!(outcome.is_err() && polls < 10, "{polls} polls");
-    t.assert_now(400);
+    t.assert_now(500);
 }
 
 async fn a_block_that_is_held_off_can_be_given_more_time(t: &Run) {
@@ -123,50 +118,6 @@ async fn a_block_that_is_held_off_can_be_given_more_time(t: &Run) {
         pending::<()>().await
     });
     t.assert_expired(block.await, 350);
-}
-
-/// Shields of 200 ms, back to back from `start` on, without end.
-async fn commit_forever(t: &Run, start: u64, commits: &AtomicUsize) {
-    t.until(start).await;
-    for n in 1.. {
-        shield(t.until(start + 200 * n)).await;
-        commits.fetch_add(1, SeqCst);
-    }
-}
-
-async fn shields_in_a_loop_do_not_defeat_a_deadline(t: &Run) {
-    let commits = AtomicUsize::new(0);
-    let block = timeout_at(t.at(300), commit_forever(t, 0, &commits));
-    assert!(block.await.is_err());
-    assert_eq!(commits.load(SeqCst), 2);
-    t.assert_now(400);
-}
-
-async fn overlapping_shields_in_loops_do_not_defeat_a_deadline(t: &Run) {
-    let commits = AtomicUsize::new(0);
-    let loops = || [0, 100].map(|start| commit_forever(t, start, &commits));
-    let joined = timeout_at(t.at(400), join_all(loops()));
-    let unordered = timeout_at(t.at(400), FuturesUnordered::from_iter(loops()).count());
-    let outcomes = join(joined, unordered).await;
-    assert!(outcomes.0.is_err() && outcomes.1.is_err());
-    assert_eq!(commits.load(SeqCst), 2 * 4);
-    t.assert_now(500);
-}
-
-async fn a_shield_that_waits_to_start_does_so_once_the_deadline_moves(t: &Run) {
-    let latecomer = t.until(200).then(|()| shield(async { tickwheel::now() }));
-    let body = FuturesUnordered::from_iter([shield(pending()).boxed(), latecomer.boxed()]);
-    let block = timeout_at(t.at(150), body.into_future().map(|(first, _)| first));
-    let deadline = block.deadline();
-    let task = t.spawn(block);
-    t.until(300).await;
-    deadline.reschedule(None).unwrap();
-    t.assert_instant(task.await.unwrap().unwrap(), 300);
-}
-
-async fn a_shield_under_a_nested_block_on_starts_in_the_end(t: &Run) {
-    let nested = async { smol::future::block_on(shield(async { 7 })) };
-    assert_eq!(timeout_at(t.at(0), nested).await, Ok(7));
 }
 
 async fn inside_a_shield_outer_deadlines_are_invisible_and_inner_ones_work(t: &Run) {
