@@ -74,10 +74,16 @@ assert_not_impl!([Into<Box<dyn Error>>] for Ending);
 
 #[test]
 fn a_call_that_is_polled_after_it_has_returned_says_so() {
-    let (mut call, task) = (interruptible(std::future::ready(())), conformance::Task::default());
+    let (mut call, task) = (
+        interruptible(std::future::ready(())),
+        conformance::Task::default(),
+    );
     assert!(task.poll(&mut call).is_ready());
     let message = conformance::panic_message(|| task.poll(&mut call));
-    assert_eq!(message, "an `Interruptible` was polled after it had returned");
+    assert_eq!(
+        message,
+        "an `Interruptible` was polled after it had returned"
+    );
 }
 
 #[test]

@@ -34,7 +34,10 @@ fn a_block_that_outlives_the_ending_of_one_around_it_still_has_its_own_deadline(
 #[test]
 fn a_block_that_is_moved_into_a_shield_during_an_ending_is_that_shield_s_limit() {
     let block = async {
-        let mut job = pin!(timeout(ms(3_000), clean_up_for(1_000, 9_000).then(|()| sleep(HOUR))));
+        let mut job = pin!(timeout(
+            ms(3_000),
+            clean_up_for(1_000, 9_000).then(|()| sleep(HOUR))
+        ));
         select(&mut job, budget().ended()).await;
         assert!(shield(job).await.is_err());
     };
@@ -54,8 +57,9 @@ fn a_block_that_completes_in_one_that_is_ending_has_finished() {
     assert_eq!(taken, Some(1_000));
 }
 
+/// Its call hears of the outer block, and has cleaned up by 1,050. The lock goes with its body.
 #[test]
-fn an_inner_block_cleans_up_while_a_shield_waits_for_its_lock() {
+fn an_inner_block_in_an_ending_one_still_frees_the_lock_that_a_shield_waits_for() {
     let lock = futures::lock::Mutex::new(());
     let taken = millis_taken(async {
         let inner = timeout(ms(2_000), async {
@@ -64,7 +68,7 @@ fn an_inner_block_cleans_up_while_a_shield_waits_for_its_lock() {
         });
         timeout(ms(1_000), join(inner, shield(lock.lock()))).await
     });
-    assert_eq!(taken, Some(2_050));
+    assert_eq!(taken, Some(2_000));
 }
 
 /// While it stores the first item, the timeout of the second is overdue and nothing polls it.

@@ -51,7 +51,12 @@ fn of_a_reschedule_and_an_expiry_exactly_one_wins() {
             .iter_mut()
             .enumerate()
             .inspect(|(n, _)| _ = in_step(*n));
-        let polls = Vec::from_iter(each.map(|(_, block)| Task::default().poll(block)));
+        // In a long run of expiries, a block that has ended may yield once before it reports.
+        let poll_twice = |(_, block): (_, &mut _)| match Task::default().poll(block) {
+            Poll::Pending => Task::default().poll(block),
+            ready => ready,
+        };
+        let polls = Vec::from_iter(each.map(poll_twice));
         (polls, moves.join().unwrap())
     });
     for outcome in polls.into_iter().zip(moves) {

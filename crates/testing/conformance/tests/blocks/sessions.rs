@@ -35,7 +35,10 @@ fn assert_all_say_goodbye() {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.worker_threads(2).enable_all().build().unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (root, busy) = (Budget::default().child(PATIENCE), Arc::<AtomicUsize>::default());
+    let (root, busy) = (
+        Budget::default().child(PATIENCE),
+        Arc::<AtomicUsize>::default(),
+    );
     let connect = |_| {
         let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let session = session(listener.accept().unwrap().0, busy.clone());

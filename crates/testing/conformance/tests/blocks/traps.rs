@@ -8,7 +8,9 @@ use futures::future::join;
 use futures::lock::Mutex;
 use futures::{FutureExt, StreamExt};
 use tickwheel::driver::{self, Driver, SystemClock};
-use tickwheel::{DelayQueue, ManualClock, detach, idle, interruptible, now, shield, sleep, timeout};
+use tickwheel::{
+    DelayQueue, ManualClock, detach, idle, interruptible, now, shield, sleep, timeout,
+};
 
 use crate::{HOUR, ms, paused_tokio};
 
@@ -81,14 +83,14 @@ fn limits_and_queues_keep_the_timer_of_their_call() {
 }
 
 #[test]
-fn a_plain_timeout_on_the_system_clock_picks_its_driver_when_it_first_waits() {
+fn a_plain_timeout_or_sleep_on_the_system_clock_picks_its_driver_when_it_first_waits() {
     in_own_process(|| {
         let (mut plain, mut nap) = (timeout(HOUR, pending::<()>()), sleep(HOUR));
         let later = Driver::new(SystemClock, Task::default().waker());
         driver::install(later.timer());
         Task::default().wait_on(&mut nap);
-        assert_eq!(later.timer().stats().waiting, 0);
-        Task::default().wait_on(&mut plain);
         assert_eq!(later.timer().stats().waiting, 1);
+        Task::default().wait_on(&mut plain);
+        assert_eq!(later.timer().stats().waiting, 2);
     });
 }

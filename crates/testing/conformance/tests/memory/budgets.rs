@@ -93,8 +93,16 @@ fn a_block_that_has_cleaned_up_leaves_nothing_behind() {
         let (clock, limit) = (ManualClock::new(), Duration::from_millis(1));
         let cleans_up = async || {
             let ending = interruptible(pending::<()>()).await.unwrap_err();
-            ending.clean_up(limit, async { (budget(), pending::<()>().await) }).await
+            ending
+                .clean_up(limit, async { (budget(), pending::<()>().await) })
+                .await
         };
-        assert_flat(|| assert!(clock.block_on(clock.timer().timeout(limit, cleans_up())).is_err()));
+        assert_flat(|| {
+            assert!(
+                clock
+                    .block_on(clock.timer().timeout(limit, cleans_up()))
+                    .is_err()
+            )
+        });
     });
 }

@@ -67,9 +67,9 @@ async fn polls_under_a_held_block(t: &Run, child: impl Fn() -> BoxFuture<'static
 
 async fn shields_that_start_late_cost_a_few_polls_each(t: &Run) {
     let latecomer = || {
- let commit = shield(t.until(300));
- t.until(200).then(|()| commit).boxed()
-};
+        let commit = shield(t.until(300));
+        t.until(200).then(|()| commit).boxed()
+    };
     let polls = polls_under_a_held_block(t, latecomer).await;
     assert!(polls <= 5, "{polls}");
 }

@@ -15,7 +15,7 @@ with_both_kinds_of_child![
     a_ready_body_wins_and_a_pending_one_is_dropped_first,
     an_inner_block_gives_way_to_a_run_that_is_due,
     a_shield_holds_off_its_run_and_not_the_parent,
-    one_shield_starts_in_a_run_that_is_due,
+    each_shield_starts_in_a_run_that_is_due,
     a_checkpoint_ends_a_child_that_never_waits,
 ];
 
@@ -88,15 +88,16 @@ async fn a_shield_holds_off_its_run_and_not_the_parent(t: &Run, place: Place) {
     assert!(polls <= 4, "it spun: {polls} polls");
 }
 
-async fn one_shield_starts_in_a_run_that_is_due(t: &Run, place: Place) {
+async fn each_shield_starts_in_a_run_that_is_due(t: &Run, place: Place) {
     let ((budget, elapsed), (started, start)) = (spent_budget(t).await, flag());
     let child = budget.run(async move {
+        shield(conformance::yield_once()).await;
         shield(async move {
             conformance::yield_once().await;
             start()
         })
         .await;
-        shield(async { panic!("a second one started") }).await
+        forever().await
     });
     assert_eq!(place.start(t, child).await.join().await, Err(elapsed));
     assert!(started.load(SeqCst));

@@ -100,7 +100,8 @@ async fn new_calls_fail_once_for_each_call_and_shield_and_128_times_more(t: &Run
     };
     let calls = join_all((0..4).map(|_| hear().then(Ending::stop)));
     let shields = join_all((0..3).map(|_| shield(t.until(200))));
-    let outcome: Result<((), _, _), _> = timeout_at(t.at(50), join3(stubborn, calls, shields)).await;
+    let outcome: Result<((), _, _), _> =
+        timeout_at(t.at(50), join3(stubborn, calls, shields)).await;
     assert_held(t, outcome, 50, 200);
     assert_eq!(failures.load(SeqCst), 1 + 4 + 3 + 128);
 }

@@ -7,7 +7,7 @@ use super::{assert_same, forever};
 
 on_every_executor![
     its_new_budgets_end_with_it,
-    its_new_budgets_end_if_it_is_left_unpolled_again,
+    its_new_budgets_end_if_it_is_cancelled_and_left_unpolled_again,
 ];
 
 /// The block was due at 100, and is now due at 900.
@@ -31,8 +31,12 @@ async fn its_new_budgets_end_with_it(t: &Run) {
     assert_same(&t.assert_expired(child.await, 900), &elapsed);
 }
 
-async fn its_new_budgets_end_if_it_is_left_unpolled_again(t: &Run) {
+/// Its deadline has been moved later, so that alone no longer ends its children.
+async fn its_new_budgets_end_if_it_is_cancelled_and_left_unpolled_again(t: &Run) {
     let (_parent, deadline) = revived(t).await;
-    assert_eq!(deadline.budget().ended().await.when(), t.at(900));
-    t.assert_has_come(t.at(900));
+    let ended = deadline.budget().ended();
+    deadline.cancel_in(t.ms(20));
+    let when = deadline.when().unwrap();
+    assert_eq!(ended.await.when(), when);
+    t.assert_has_come(when);
 }

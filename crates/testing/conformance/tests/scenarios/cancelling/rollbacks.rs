@@ -110,7 +110,10 @@ async fn children_clean_up_side_by_side_while_their_root_joins_them(t: &Run) {
     let deadline = root.deadline();
     let (outcome, ()) = join(root, t.until(50).map(|()| deadline.cancel())).await;
     assert_eq!(outcome.unwrap_err().kind(), ElapsedKind::Cancelled);
-    assert_eq!(log.steps(), [vec!["rolled back"; 100], vec!["joined"]].concat());
+    assert_eq!(
+        log.steps(),
+        [vec!["rolled back"; 100], vec!["joined"]].concat()
+    );
     t.assert_now(250);
 }
 
@@ -123,9 +126,9 @@ async fn a_lock_that_is_moved_into_a_clean_up_is_free_for_a_sibling(t: &Run) {
     };
     let sibling = async {
         let roll_back = async {
- let _guard = lock.lock().await;
- log.after(t, 50, "sibling").await
-};
+            let _guard = lock.lock().await;
+            log.after(t, 50, "sibling").await
+        };
         hear().await.clean_up(t.ms(2_000), roll_back).await;
         forever().await
     };

@@ -140,7 +140,8 @@ async fn a_checkpoint_stops_in_a_held_block_once_a_shield_has_ended_since_the_de
         checkpoint().await;
         unreachable!("it went on")
     };
-    let outcome: Result<((), ()), _> = timeout_at(t.at(50), join(shield(t.until(250)), bystander)).await;
+    let outcome: Result<((), ()), _> =
+        timeout_at(t.at(50), join(shield(t.until(250)), bystander)).await;
     assert_held(t, outcome, 50, 250);
 }
 
