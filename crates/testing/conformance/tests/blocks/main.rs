@@ -2,8 +2,8 @@
 //!
 //! What is the same on every executor is in `scenarios`.
 
+mod bodiless;
 mod budgets;
-mod chains;
 mod crowds;
 mod holds;
 mod races;

@@ -51,12 +51,12 @@ fn of_a_reschedule_and_an_expiry_exactly_one_wins() {
             .iter_mut()
             .enumerate()
             .inspect(|(n, _)| _ = in_step(*n));
-        // In a long run of expiries, a block that has ended may yield once before it reports.
-        let poll_twice = |(_, block): (_, &mut _)| match Task::default().poll(block) {
-            Poll::Pending => Task::default().poll(block),
-            ready => ready,
+        // In a long run of expiries, a block that has ended may yield twice before it reports.
+        let report = |(_, block): (_, &mut _)| {
+            let mut polls = (0..3).map(|_| Task::default().poll(block));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
         };
-        let polls = Vec::from_iter(each.map(poll_twice));
+        let polls = Vec::from_iter(each.map(report));
         (polls, moves.join().unwrap())
     });
     for outcome in polls.into_iter().zip(moves) {

@@ -124,7 +124,9 @@ async fn a_checkpoint_ends_a_child_that_never_waits(t: &Run, place: Place) {
 }
 
 async fn a_checkpoint_yields_once_for_a_parent_that_is_overdue(t: &Run) {
-    let (_unpolled_parent, budget) = parent_until(t, 200);
+    let (unpolled_parent, budget) = parent_until(t, 150);
+    // Once it has been moved later, a stall of this test can't end the child.
+    unpolled_parent.deadline().reschedule(t.at(200)).unwrap();
     let child = budget.run(async {
         let in_time = count_polls(checkpoint()).await.1;
         t.until(250).await;

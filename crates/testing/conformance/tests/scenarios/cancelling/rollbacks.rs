@@ -3,7 +3,8 @@
 use conformance::{Run, on_every_executor};
 use futures::FutureExt;
 use futures::future::{BoxFuture, join, join_all, try_join3};
-use tickwheel::{Elapsed, ElapsedKind, budget, interruptible, scope, timeout, timeout_at};
+use tickwheel::{Elapsed, ElapsedKind, budget, checkpoint, current_deadline, interruptible};
+use tickwheel::{scope, shield, timeout, timeout_at};
 
 use super::{Log, assert_held, forever, hear, transaction};
 
@@ -16,6 +17,9 @@ on_every_executor![
     a_rollback_through_the_same_driver_ends_at_the_limit,
     children_clean_up_side_by_side_while_their_root_joins_them,
     a_lock_that_is_moved_into_a_clean_up_is_free_for_a_sibling,
+    no_branch_skips_its_rollback_because_of_a_timeout_in_its_work,
+    a_call_around_a_loop_that_never_waits_hears_at_its_checkpoint,
+    workers_in_calls_each_finish_their_store_and_then_say_goodbye,
 ];
 
 async fn a_retry_loop_rolls_back_once_and_tries_no_more(t: &Run) {
@@ -134,4 +138,60 @@ async fn a_lock_that_is_moved_into_a_clean_up_is_free_for_a_sibling(t: &Run) {
     };
     assert_held(t, timeout_at(t.at(50), join(owner, sibling)).await, 50, 150);
     assert_eq!(log.steps(), ["owner", "sibling"]);
+}
+
+/// A helper's own limit is the caller's deadline, so it is due while a sibling's clean-up holds the block.
+async fn no_branch_skips_its_rollback_because_of_a_timeout_in_its_work(t: &Run) {
+    let log = &Log::default();
+    let branch = || async move {
+        match interruptible(timeout_at(current_deadline(), forever())).await {
+            Ok(_) => log.note("went on"),
+            Err(ending) => {
+                _ = ending
+                    .clean_up(t.ms(900), log.after(t, 50, "rolled back"))
+                    .await
+            }
+        }
+    };
+    let block = timeout_at(t.at(50), join(branch(), branch()));
+    assert_held(t, block.await, 50, 100);
+    assert_eq!(log.steps(), ["rolled back"; 2]);
+}
+
+async fn a_call_around_a_loop_that_never_waits_hears_at_its_checkpoint(t: &Run) {
+    let log = Log::default();
+    let work = async {
+        for _ in 0..200 {
+            t.burn(10);
+            checkpoint().await;
+        }
+    };
+    let block = timeout_at(t.at(50), async {
+        let ending = interruptible(work).await.unwrap_err();
+        let goodbye = log.after(t, 20, "goodbye");
+        ending.clean_up(t.ms(900), goodbye).await
+    });
+    assert_held(t, block.await, 50, 70);
+    assert_eq!(log.steps(), ["goodbye"]);
+}
+
+async fn workers_in_calls_each_finish_their_store_and_then_say_goodbye(t: &Run) {
+    let logs = [Log::default(), Log::default()];
+    let worker = |n: usize, store: u64| {
+        let log = &logs[n];
+        let work = async move {
+            for _ in 0..10 {
+                checkpoint().await;
+                shield(log.after(t, store, "stored")).await;
+            }
+        };
+        async move {
+            let ending = interruptible(work).await.unwrap_err();
+            let goodbye = log.after(t, 20, "goodbye");
+            ending.clean_up(t.ms(900), goodbye).await
+        }
+    };
+    let block = timeout_at(t.at(120), join(worker(0, 250), worker(1, 400)));
+    assert_held(t, block.await, 120, 420);
+    assert_eq!(logs.map(|log| log.steps()), [["stored", "goodbye"]; 2]);
 }
