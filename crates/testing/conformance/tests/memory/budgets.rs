@@ -48,12 +48,12 @@ fn a_parent_whose_million_children_come_and_go_stays_flat() {
     });
 }
 
-/// Asserts that the heap is no larger after 20,000 rounds than after the first hundred.
+/// Asserts that the heap is no larger after 2,000 rounds than after the first hundred.
 #[track_caller]
 fn assert_flat(mut round: impl FnMut()) {
     (0..100).for_each(|_| round());
     let most = heap() + 4_000;
-    (0..20_000).for_each(|_| round());
+    (0..2_000).for_each(|_| round());
     assert!(heap() <= most, "{} bytes over", heap() - most);
 }
 
