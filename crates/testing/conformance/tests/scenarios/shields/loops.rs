@@ -61,8 +61,12 @@ async fn loops_with_checkpoints_lose_nothing_side_by_side(t: &Run) {
 async fn assert_pool_loses_nothing(t: &Run, workers: u64, gap: u64) {
     let (send, receive) = mpsc::unbounded();
     let (queue, ledger) = (&Mutex::new(receive), &Ledger::default());
-    let producer = t.chunks(2_000 / gap, gap);
-    let producer = producer.for_each(|n| futures::future::ready(send.unbounded_send(n).unwrap()));
+    let producer = async {
+        for n in 1..2_000 / gap {
+            t.until(n * gap).await;
+            send.unbounded_send(n).unwrap();
+        }
+    };
     let worker = |_| async move {
         loop {
             checkpoint().await;
