@@ -43,7 +43,11 @@ use crate::timeout::Timeout;
 /// A block that reaches its end while a call of this function waits in it is *ending*. That can't be
 /// undone: its budgets end, a [`checkpoint`](crate::checkpoint) stops, and a move changes nothing.
 ///
-/// - Every waiting call hears of it, however deep it sits. Work that is ready wins.
+/// - Every waiting call that has been polled in the block hears of it, however deep it sits. Put the block
+///   around a `FuturesUnordered` from the start: a block made later doesn't poll the children that sleep.
+/// - Work that is ready wins. A [child](crate::budget) that fails with the block's own error is ready work,
+///   so await a [`checkpoint`](crate::checkpoint) before passing such an error to `?` or `try_join!`.
+///   Otherwise the body completes with it, and drops the clean-ups beside it.
 /// - A call first waits for the [shields](crate::shield) and calls inside its own work. So nested
 ///   clean-ups run innermost first, and those of siblings run side by side.
 /// - A new call fails at once, without polling its work. That also goes for a block that a shield has
@@ -136,7 +140,8 @@ impl Ending {
     /// is under a nested `block_on`. It then gives the block's error, for the caller to return.
     ///
     /// This branch keeps its locks and connections until the block drops it. Move anything that another
-    /// branch's clean-up may need into `work`.
+    /// branch's clean-up may need into `work`. The block's children have been ended already, so `work` can't
+    /// rely on a task that was spawned under its [`budget`](crate::budget).
     #[track_caller]
     pub fn clean_up<F: IntoFuture>(self, limit: Duration, work: F) -> CleanUp<F::IntoFuture> {
         let (limit, timer) = (Limit::new(limit), current_timer::for_scope());

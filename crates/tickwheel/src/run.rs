@@ -13,8 +13,11 @@ impl Budget {
     ///
     /// Inside it, [`current_deadline`](crate::current_deadline) and [`budget`](crate::budget) include
     /// this budget's blocks, so trees of tasks nest to any depth. A [`shield`](crate::shield) in it
-    /// holds off this block alone, never those of the budget. It keeps the current timer of the task
+    /// holds off this block, but not the blocks of the budget in other tasks. It keeps the current timer of the task
     /// that polls it, unless the budget is in virtual time.
+    ///
+    /// As in any block, `future` is polled before it is dropped, and runs until it next waits. To keep a job
+    /// from starting after a cancellation, await a [`checkpoint`](crate::checkpoint) before it.
     ///
     /// ```
     /// use std::{future::pending, time::Duration};

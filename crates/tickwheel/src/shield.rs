@@ -8,13 +8,15 @@ use futures_core::FusedFuture;
 
 use crate::block::{Seats, stack};
 
-/// Keeps every enclosing block from ending until `future` does, from its first poll on.
+/// Keeps every block in which it has been polled from ending until `future` does.
 ///
 /// - Inside it the outer deadlines are invisible, and inner ones work. Give it a limit of its own, as in
 ///   `shield(timeout(limit, ..))`. If nothing polls it any more, it then stops holding 100 ms after that.
 /// - It always starts, even if a block is due, so what was received at the deadline can still be stored.
 ///   The block ends at the first moment when its body waits and no shield runs.
 /// - So a loop of shields needs a [`checkpoint`](crate::checkpoint) at its head, or it may never end.
+///   If many workers share a block, put each one's wait for a job in [`interruptible`](crate::interruptible)
+///   instead. An idle worker has passed its checkpoint, and would take one more job.
 /// - It holds off deadlines and cancellations only. A `select!` or an aborted task still drops it.
 ///
 /// ```
@@ -77,6 +79,8 @@ impl<F> fmt::Debug for Shield<F> {
 ///
 /// It is for work that runs inside a caller's block but isn't the caller's, such as a shared
 /// connection that the caller happens to poll. The current timer stays the same.
+///
+/// No shield in `future` can hold those blocks, so `timeout(limit, detach(..))` is a hard limit.
 ///
 /// ```
 /// use std::time::Duration;

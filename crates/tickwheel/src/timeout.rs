@@ -24,7 +24,7 @@ pin_project_lite::pin_project! {
     /// - The outermost deadline wins. If a block and one around it are both due, the outer one
     ///   reports, and the code after the inner one doesn't run. That code does run if a nested
     ///   `block_on` keeps the outer one from being polled, or if a [shield](crate::shield) holds it and
-    ///   it isn't yet [ending](crate::interruptible).
+    ///   a [`checkpoint`](crate::checkpoint) would still go on.
     /// - Only a body that waits can be ended: see [`checkpoint`](crate::checkpoint).
     ///
     /// # Panics
@@ -34,6 +34,11 @@ pin_project_lite::pin_project! {
     /// # Cancel safety
     ///
     /// That of its body. Awaiting it by `&mut` loses nothing, and doesn't restart the limit.
+    ///
+    /// A body that is only borrowed is still enclosed. So when `timeout(limit, &mut job)` or
+    /// `timeout(limit, set.next())` expires, the [`interruptible`](crate::interruptible) calls and the
+    /// [children](crate::budget) of that work end too. To only stop waiting, put the borrow in
+    /// [`detach`](crate::detach), or race it against a sleep.
     #[must_use = "a block does nothing unless it is awaited"]
     pub struct Timeout<F> {
         // Dropped first, so that the body's destructors see that the block has ended.

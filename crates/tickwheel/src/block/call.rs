@@ -80,14 +80,11 @@ impl Drop for Call {
     }
 }
 
-impl Frame {
-    pub(super) fn is_ending(&self) -> bool {
-        self.state.get().is_some_and(|it| it.how_ended().is_some())
-    }
-}
-
 fn outermost_ending() -> Option<Arc<BlockState>> {
-    stack::in_sight(|frames| Some(frames.filter(|it| it.is_ending()).last()?.share().clone()))
+    stack::in_sight(|frames| {
+        let states = frames.filter_map(|frame| frame.state.get());
+        states.filter(|it| it.how_ended().is_some()).last().cloned()
+    })
 }
 
 /// Such a block would have ended but for a shield, so no new work may begin in it.

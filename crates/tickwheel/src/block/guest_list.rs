@@ -264,15 +264,21 @@ impl BlockState {
         }
     }
 
-    /// Wakes the block if it waits for its guests, and all that has stood aside for it.
     #[cold]
-    pub(super) fn wake_all_waiting(&self) {
-        let (is_due, mut locked) = (self.due_by_clock().is_some(), self.locked.lock());
-        let guests = locked.guests();
-        if !is_due {
-            (guests.held_past, guests.released_past) = (None, None);
+    pub(super) fn wake_unless_still_due(&self) {
+        if self.due_by_clock().is_none() {
+            let mut locked = self.locked.lock();
+            (locked.guests().held_past, locked.guests().released_past) = (None, None);
             self.is_overdue.store(false, Relaxed);
+            drop(locked);
+            self.wake_all_waiting();
         }
+    }
+
+    /// Wakes the block if it waits for its guests, and all that has stood aside for it.
+    pub(super) fn wake_all_waiting(&self) {
+        let mut locked = self.locked.lock();
+        let guests = locked.guests();
         let (own, parked) = (guests.waker.take(), take(&mut guests.parked.wakers));
         drop(locked);
         wake_all(parked.into_values().chain(own));

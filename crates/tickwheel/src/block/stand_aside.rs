@@ -82,11 +82,17 @@ pub(super) fn due_and_unheld() -> Option<Outer> {
     stack::in_sight(|mut frames| frames.find_map(|it| find(it, |_, _| false)))
 }
 
-/// The outermost block in sight that is ending, held or not.
+/// Whether no more code should run in a block that is due, even while a shield holds it. The first
+/// shields past the deadline may need such code, but without an end to that they could overlap for ever.
+fn is_final(due: Due, guests: &GuestList) -> bool {
+    due.cause == Cause::Ending || guests.released_past >= Some(due.when)
+}
+
+/// The outermost block in sight whose end [is final](is_final).
 #[inline]
 pub(super) fn ending() -> Option<Outer> {
-    let ending = |frame: &Frame| frame.is_ending().then(|| find(frame, |_, _| true))?;
-    stack::in_sight(|frames| frames.filter_map(ending).last())
+    let ending = |frame: &Frame| frame.state.get().and_then(|_| find(frame, is_final));
+    stack::in_sight(|frames| frames.filter_map(ending).filter(|it| it.2).last())
 }
 
 impl BlockState {
@@ -106,13 +112,11 @@ pub(crate) struct StandAside {
 }
 
 impl StandAside {
-    /// For a checkpoint. It goes on while the first shields past the deadline run, as they may be waiting
-    /// for what comes after it.
     pub fn poll_checkpoint(&mut self, waker: &Waker) -> Poll<()> {
         let (mut innermost, mut is_any_due) = (None, false);
         let mut is_final = |due: Due, guests: &GuestList| {
             is_any_due = true;
-            due.cause == Cause::Ending || guests.released_past >= Some(due.when)
+            is_final(due, guests)
         };
         stack::in_sight(|frames| {
             for outer in frames.filter_map(|frame| find(frame, &mut is_final)) {

@@ -276,14 +276,14 @@ impl BlockState {
         }
     }
 
-    /// Tells the wheel of a move, and wakes all that waited for the block to end at the old time.
+    /// Tells the wheel of a move. If that puts off the block's end, it wakes all that waited for it.
     #[inline]
     pub fn moved(self: &Arc<Self>, may_be_earlier: bool) {
         if may_be_earlier {
             self.hasten();
         }
-        if self.is_overdue.load(Relaxed) && self.how_ended().is_none() {
-            self.wake_all_waiting();
+        if self.is_overdue.load(Relaxed) {
+            self.wake_unless_still_due();
         }
     }
 

@@ -188,3 +188,61 @@ fn a_waker_that_a_touch_wakes_may_use_blocks() {
     poll();
     assert!(task.0.load(SeqCst) > before);
 }
+
+#[test]
+fn touches_of_a_cancelled_scope_wake_nothing_that_has_stopped() {
+    const WORKERS: u64 = 300;
+    let polls = &Cell::new(0);
+    let taken = millis_taken(async {
+        let scope = tickwheel::idle(HOUR).scope(async |activity| {
+            let worker = |number| {
+                let activity = activity.clone();
+                let mut rounds = Box::pin(async move {
+                    loop {
+                        checkpoint().await;
+                        shield(sleep(ms(20 + number))).await;
+                        activity.touch();
+                    }
+                });
+                poll_fn(move |cx| -> Poll<()> {
+                    polls.set(polls.get() + 1);
+                    rounds.poll_unpin(cx)
+                })
+            };
+            FuturesUnordered::from_iter((0..WORKERS).map(worker))
+                .count()
+                .await
+        });
+        scope.deadline().cancel_in(ms(10));
+        scope.await.unwrap_err()
+    });
+    assert_eq!(taken, Some(319));
+    assert!(polls.get() <= 5 * WORKERS, "{polls:?}");
+}
+
+// No call waits at the outer deadline, as both tries are cleaning up by then.
+#[test]
+fn a_try_whose_clean_up_ends_past_the_total_is_not_made_again() {
+    let tries = &Cell::new(0);
+    let retry = async |rollback| loop {
+        tries.set(tries.get() + 1);
+        _ = timeout(ms(100), clean_up_for(1_000, rollback)).await;
+    };
+    let taken = millis_taken(async { timeout(ms(110), join(retry(20), retry(50))).await });
+    assert_eq!((taken, tries.get()), (Some(150), 2));
+}
+
+#[test]
+fn a_checkpoint_keeps_a_child_s_error_from_dropping_the_clean_up_beside_it() {
+    let taken = millis_taken(async {
+        let child = async {
+            // It stands for a spawned task, which is outside the block.
+            let outcome = detach(budget().run(pending::<()>())).await;
+            checkpoint().await;
+            outcome
+        };
+        let both = futures::future::try_join(clean_up_for(1_000, 50).map(Ok), child);
+        timeout(ms(100), both).await.unwrap_err()
+    });
+    assert_eq!(taken, Some(150));
+}

@@ -32,6 +32,7 @@ async fn session(socket: TcpStream, busy: Arc<AtomicUsize>) -> Result<io::Result
 }
 
 fn assert_all_say_goodbye() {
+    rlimit::increase_nofile_limit(4 * SESSIONS as u64).unwrap();
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.worker_threads(2).enable_all().build().unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
