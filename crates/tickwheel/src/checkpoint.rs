@@ -14,7 +14,8 @@ use crate::block::StandAside;
 ///
 /// If a [`shield`](crate::shield) in another branch holds the block, it yields once and goes on, as
 /// that shield may need what comes next. It stops all the same once any shield has ended since the deadline,
-/// or the block is [ending](crate::interruptible).
+/// or the block is [ending](crate::interruptible). A branch that has stopped keeps its locks and receivers, so
+/// in a pipeline put a checkpoint only in the first stage: one in a consumer deadlocks a shielded sender.
 ///
 /// ```
 /// use std::time::Duration;

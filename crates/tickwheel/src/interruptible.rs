@@ -140,7 +140,7 @@ impl Ending {
     /// is under a nested `block_on`. It then gives the block's error, for the caller to return.
     ///
     /// This branch keeps its locks and connections until the block drops it. Move anything that another
-    /// branch's clean-up may need into `work`. The block's children have been ended already, so `work` can't
+    /// branch's clean-up or shield may need into `work`. The block's children have been ended already, so `work` can't
     /// rely on a task that was spawned under its [`budget`](crate::budget).
     #[track_caller]
     pub fn clean_up<F: IntoFuture>(self, limit: Duration, work: F) -> CleanUp<F::IntoFuture> {

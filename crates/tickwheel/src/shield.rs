@@ -17,6 +17,7 @@ use crate::block::{Seats, stack};
 /// - So a loop of shields needs a [`checkpoint`](crate::checkpoint) at its head, or it may never end.
 ///   If many workers share a block, put each one's wait for a job in [`interruptible`](crate::interruptible)
 ///   instead. An idle worker has passed its checkpoint, and would take one more job.
+/// - Without a limit it must not wait for another branch of the block, which may have stopped for good.
 /// - It holds off deadlines and cancellations only. A `select!` or an aborted task still drops it.
 ///
 /// ```

@@ -36,13 +36,13 @@ use crate::time::{Instant, IntoDeadline, Limit, ticks};
 /// It is `Unpin`, and can be awaited by `&mut` any number of times. Dropping it cancels it.
 #[must_use = "a sleep does nothing unless it is awaited"]
 pub struct Sleep {
-    /// `None` on the system clock until it waits, when the thread's last registration may supply one.
+    /// `None` stands for the installed timer, which is looked up only at the first wait.
     timer: Option<Timer>,
     when: u64,
     phase: Phase,
 }
 
-/// The gate is in here, where it shares a word with the tag.
+/// Each variant has the gate, as it fits beside the enum's tag and so keeps a `Sleep` small.
 enum Phase {
     /// No poll has been ready since the deadline was set.
     Waiting(Registration, Gate),

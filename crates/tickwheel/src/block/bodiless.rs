@@ -30,8 +30,8 @@ impl BlockState {
         }
         if self.next_due().when < NEVER {
             let waker = Arc::new(EndOrArm(Arc::downgrade(self))).into();
-            self.registration
-                .arm(self.timer(), || self.next_due().when, waker);
+            let when = || self.next_due().when;
+            self.registration.arm(self.timer(), when, waker);
         }
     }
 

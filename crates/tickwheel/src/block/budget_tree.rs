@@ -28,7 +28,7 @@ const NOT_LISTENING: usize = usize::MAX;
 #[derive(Clone)]
 pub(crate) struct End {
     pub error: Elapsed,
-    /// A deadline on the system clock that has passed no gate, so that each child takes it through its own.
+    /// The deadline of a block with no body, on the system clock. Each child takes it through its own gate.
     pub unproven: Option<u64>,
 }
 
@@ -45,9 +45,9 @@ pub(crate) struct BudgetNode {
     end: OnceLock<End>,
     listeners: Mutex<Slab<Listener>>,
     pub(super) block: Option<Arc<BlockState>>,
-    /// For a block that has a body.
+    /// Ends the node if nothing polls `block`. A block with no body needs none.
     pub(super) watch: Option<Box<OverdueWatch>>,
-    /// Whether the watches of all its blocks have been given a backup.
+    /// Whether the watches of all its blocks run on the background timer too.
     is_backed_up: AtomicBool,
     /// The outer one is first. Each has this node's key among its listeners.
     parents: [Option<(Arc<BudgetNode>, AtomicUsize)>; 2],

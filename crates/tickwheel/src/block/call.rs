@@ -17,7 +17,7 @@ pub(crate) struct Call {
     has_begun: bool,
     /// It lists the shields and calls inside the work, once there has been one.
     state: Option<Arc<BlockState>>,
-    /// The latest poll of the work. It is timed once the call waits for what is in that list.
+    /// The latest poll of the work. It is timed while the call waits for those shields and calls.
     work_poll: BodyPoll,
     is_waiting_for_guests: bool,
     seats: Seats,
@@ -87,7 +87,7 @@ fn outermost_ending() -> Option<Arc<BlockState>> {
     })
 }
 
-/// Such a block would have ended but for a shield, so no new work may begin in it.
+/// The frame's block, if a shield has held it past its deadline. No new work may begin there.
 fn held_past_its_deadline(frame: &Frame) -> Option<(Arc<BlockState>, Due)> {
     let block = frame.state.get().filter(|_| frame.role == Role::Block)?;
     let (due, locked) = (block.next_due(), block.locked.lock());

@@ -1,7 +1,8 @@
 //! How a block's state ends, and how its budgets learn of that.
 //!
 //! Its end is first *fixed*: moves fail from then on, its error is decided, and its budgets end. It is
-//! *closed* when its body goes. In between the block is *ending*, which lasts only if calls wait in it.
+//! *closed* when its body goes. Usually both happen at once. If an `interruptible` waits in the block,
+//! it cleans up in between, and the block is *ending* for that time.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -56,7 +57,7 @@ impl BlockState {
             _ => self.stop(FINISHED),
         }
         let mut end = End::from(self.error_for(due, &locked));
-        // A block with no body went through no gate, so each of its children must.
+        // With no body, nothing has checked for a reply that came in time, so each child must.
         let is_unproven = matches!(self.kind, Kind::Bodiless) && due.proof == Proof::LookAtIo;
         if is_unproven && self.timer().engine().is_on_system_clock() {
             end.unproven = Some(due.when);
@@ -95,12 +96,10 @@ impl BlockState {
             locked.end = Some(Elapsed::new(now, ElapsedKind::Cancelled, origin).into());
         }
         announce_end(locked);
-        if has_budget {
-            // The node refers to this block, so it can't be kept.
-            let _node = self.locked.lock().budget.take();
-        }
+        // The node refers to this block, so it can't be kept.
+        let _node = has_budget.then(|| self.locked.lock().budget.take());
         self.disarm();
-        if self.is_overdue.load(Relaxed) {
+        if self.has_waiters.load(Relaxed) {
             self.wake_all_waiting();
         }
     }
@@ -115,7 +114,7 @@ impl BlockState {
     pub(super) fn close_late(self: &Arc<Self>, expiry: Option<Elapsed>) {
         self.stop(if expiry.is_some() { EXPIRED } else { FINISHED });
         self.locked.lock().end = expiry.map(End::from);
-        // The clone stands for the handle.
+        // `close` keeps an error only if it sees a second reference.
         self.clone().close();
     }
 

@@ -6,7 +6,7 @@
 
 use std::mem::{swap, take};
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use super::guest_list::{List, Moment};
 use super::stack::{self, Frame, Role};
@@ -19,6 +19,7 @@ pub(super) struct Guest(Mutex<LastPoll>);
 #[derive(Default)]
 struct LastPoll {
     number: u64,
+    has_waited: bool,
     waker: Option<Waker>,
     /// The blocks that were polled directly inside a shield. If nothing polls it, they bound its hold.
     limits: Vec<Arc<BlockState>>,
@@ -30,6 +31,10 @@ impl Guest {
         last.number += 1;
         let _dropped_unlocked = (last.waker.replace(waker), take(&mut last.limits));
         drop(last);
+    }
+
+    pub fn has_waited(&self) -> bool {
+        self.0.lock().has_waited
     }
 
     pub fn add_limit(&self, limit: Arc<BlockState>) {
@@ -88,13 +93,14 @@ pub(crate) struct Seats {
 
 impl Seats {
     /// Holds the enclosing blocks until this is dropped, and calls `poll` where it can't see them.
-    pub fn shield<R>(&mut self, waker: &Waker, poll: impl FnOnce() -> R) -> R {
+    pub fn shield<T>(&mut self, waker: &Waker, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
         self.take(List::Shields, waker);
-        stack::within(
-            Role::Barrier,
-            |it| swap(&mut it.shield, &mut self.guest),
-            poll,
-        )
+        let lend = |frame: &mut Frame| swap(&mut frame.shield, &mut self.guest);
+        let polled = stack::within(Role::Barrier, lend, poll);
+        if let (Some(guest), Poll::Pending) = (&self.guest, &polled) {
+            guest.0.lock().has_waited = true;
+        }
+        polled
     }
 
     /// Notes a poll, and takes a seat in each block or call in sight where it has none yet.

@@ -51,12 +51,13 @@ pub(super) struct GuestList {
     /// The block's own waker while it waits, and the shield that it waits for.
     waker: Option<Waker>,
     awaited: u64,
-    /// The deadline past which the block was held, and past which a shield ended, until it is put off.
+    /// The deadline, if the block has had to wait for a shield after it; and if a shield has ended after it.
+    /// They decide whether a checkpoint or a new call may go on. A move to the future clears them.
     pub held_past: Option<u64>,
     pub released_past: Option<u64>,
     for_shields: Patience,
     for_calls: Patience,
-    /// Set if a call has been polled since the block last looked, to the time until it is next polled.
+    /// `Some` if a call was polled in the block's present poll, with the nanoseconds until its next.
     next_poll_of_call_in: Option<u64>,
     pub new_calls_left: usize,
 }
@@ -161,8 +162,8 @@ impl Locked {
         self.guests.get_or_insert_default()
     }
 
-    /// The tick until which a shield keeps the block's budgets alive; it may be just past. They can't
-    /// wake the shield to see whether it is polled, so a limit counts until it is well overdue.
+    /// The tick until which a shield keeps the block's budgets alive. They can't wake the shield to see
+    /// whether it is polled, so a limit counts until it is 100 ms overdue, and the tick may be past.
     pub(super) fn budgets_held_until(&mut self, now: Moment<'_>) -> Option<u64> {
         let tick = now.tick.saturating_sub(PATIENCE);
         self.guests.as_mut()?.held_until(Moment { tick, ..now })
@@ -198,7 +199,7 @@ impl BlockState {
         let mut until = guests.wait_for_shields(now, body, &mut to_wake);
         if until.is_some() {
             guests.held_past = Some(due.when);
-            // The shield may need something that they have.
+            // Inner blocks that stood aside must end after all, as the shield may need a lock of theirs.
             let staying = guests.parked.wakers.split_off(&(true, 0));
             to_wake.extend(std::mem::replace(&mut guests.parked.wakers, staying).into_values());
         } else if !guests.calls.is_empty() {
@@ -206,7 +207,7 @@ impl BlockState {
         }
         if until.is_some() {
             std::mem::swap(&mut guests.waker, &mut spare_waker);
-            self.is_overdue.store(true, Relaxed);
+            self.has_waiters.store(true, Relaxed);
         }
         drop(locked);
         wake_all(to_wake);
@@ -221,7 +222,7 @@ impl BlockState {
 
     /// For a shield's limit: a tick after `now` until which it expects no poll, if there is one.
     pub(super) fn needs_no_poll_until(&self, now: Moment<'_>) -> Option<u64> {
-        // During a second look it is armed for later than its deadline.
+        // While it waits at its gate it may be armed for later than its deadline.
         let armed_at = Instant::finite(self.registration.armed_at()).map_or(0, Instant::as_nanos);
         let when = self.next_due().when.max(armed_at);
         let when = Timer::translate(when, Some(self.timer()), Some(now.timer));
@@ -238,10 +239,14 @@ impl BlockState {
         let mut _parked = None;
         let was_awaited = match list {
             List::Shields => {
-                guests.shields.remove(&key);
-                if let Some(due) = due.flatten() {
+                // One that was ready at once held nothing, though after a stall it seems to end late.
+                let has_held = guests
+                    .shields
+                    .remove(&key)
+                    .is_some_and(|it| it.0.has_waited());
+                if let Some(due) = due.flatten().filter(|_| has_held) {
                     guests.released_past = Some(due.when);
-                    self.is_overdue.store(true, Relaxed);
+                    self.has_waiters.store(true, Relaxed);
                 }
                 !guests.is_held() || key == guests.awaited
             }
@@ -269,7 +274,7 @@ impl BlockState {
         if self.due_by_clock().is_none() {
             let mut locked = self.locked.lock();
             (locked.guests().held_past, locked.guests().released_past) = (None, None);
-            self.is_overdue.store(false, Relaxed);
+            self.has_waiters.store(false, Relaxed);
             drop(locked);
             self.wake_all_waiting();
         }

@@ -28,7 +28,7 @@ pub(crate) struct Block {
     pub(super) stage: Stage,
 }
 
-/// The budget of a `run`, which it lends to its frame.
+/// For a `Budget::run`: its budget, which goes into its frame while the body is polled.
 type Lent<'a> = Option<&'a mut Option<Arc<BudgetNode>>>;
 
 // The lock guards one pointer, which is set in one step.
@@ -36,7 +36,7 @@ impl RefUnwindSafe for Block {}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
-    /// It runs on whichever timer is installed, so what it encloses needn't be told of its own.
+    /// It runs on the installed timer, which the code inside it can find for itself.
     OnInstalledTimer,
     /// It runs, and its timer is the current one inside it.
     OnGivenTimer,
@@ -143,7 +143,7 @@ impl Block {
         });
     }
 
-    /// It also deals with what the code inside has done to the block: shared it, or stood aside for it.
+    /// The code inside may have given the block a state, or stopped at a checkpoint, which opens its gate.
     #[inline(never)]
     fn take_back(&mut self, budget: Lent<'_>) {
         stack::pop(Role::Block, |frame| self.swap_with(budget, frame));
@@ -172,11 +172,6 @@ impl Block {
             Some(state) => state.close(),
         }
     }
-
-    #[cold]
-    fn abandon(&mut self) {
-        self.finish();
-    }
 }
 
 /// Gives a new state its block's timer, and its place in that timer's wheel.
@@ -190,7 +185,7 @@ impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
         if matches!(self.stage, Stage::OnInstalledTimer | Stage::OnGivenTimer) {
-            self.abandon();
+            self.finish();
         }
     }
 }
@@ -201,9 +196,7 @@ impl fmt::Debug for Block {
             Some(state) => (state.when(), state.how_ended()),
             None => (Instant::finite(self.start.when), self.how_ended()),
         };
-        f.debug_struct("Deadline")
-            .field("when", &when)
-            .field("ended", &ended)
-            .finish()
+        let mut fields = f.debug_struct("Deadline");
+        fields.field("when", &when).field("ended", &ended).finish()
     }
 }

@@ -19,12 +19,12 @@ use crate::sync::{Acquire, AtomicU64, Mutex, Relaxed};
 use crate::time::{Elapsed, NEVER};
 
 pub(super) struct OverdueWatch {
-    /// The end that has been found past, and the tick since which it counts as overdue.
+    /// If the block is due: its deadline, and the tick from which the 100 ms are counted.
     overdue: Mutex<Option<(u64, u64)>>,
     /// When to look next. It is written under that lock, and read under the wheel's.
     next_look: AtomicU64,
     registration: Registration,
-    /// The same two for the background timer.
+    /// `next_look` and `registration` for the background timer.
     backup: OnceLock<(AtomicU64, Registration)>,
 }
 
@@ -42,10 +42,10 @@ impl OverdueWatch {
     }
 
     /// Whether `block` has been overdue for too long.
-    fn look(&self, block: &BlockState, timer: &Timer, is_on_time: bool) -> bool {
+    fn look(&self, block: &BlockState, timer: &Timer, is_by_timer: bool) -> bool {
         let now = timer.now().as_nanos();
         // Real time is counted from now, since the whole process may have been stalled until now.
-        let counts_from_end = is_on_time && timer.engine().is_exact();
+        let counts_from_end = is_by_timer && timer.engine().is_exact();
         let mut overdue = self.overdue.lock();
         let mut end = block.firm_deadline();
         if end <= now {
@@ -90,11 +90,11 @@ impl BudgetNode {
 
     /// Ends the node if its block has been overdue for too long, and otherwise arranges the next look.
     /// Any number of threads may call it at once: the last to take the wheel's lock arms the latest time.
-    fn watch(self: &Arc<Self>, is_on_time: bool) {
+    fn watch(self: &Arc<Self>, is_by_timer: bool) {
         let (Some(block), Some(watch)) = (&self.block, &self.watch) else {
             return;
         };
-        while watch.look(block, &self.timer, is_on_time) {
+        while watch.look(block, &self.timer, is_by_timer) {
             // There is none if the block has been moved just now.
             let error = block.overdue_error();
             if let Some(error) = error.filter(|_| block.forget_node_if_due(self)) {
@@ -121,9 +121,7 @@ impl Wake for BudgetNode {
 impl BlockState {
     pub(super) fn watch_for_children(&self) {
         let node = self.locked.lock().budget.clone();
-        if let Some(node) = node {
-            node.watch_after_change();
-        }
+        node.iter().for_each(BudgetNode::watch_after_change);
     }
 
     /// The earliest end that the block isn't expected to put off.

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker, ready};
 use super::budget_tree::BudgetWait;
 use super::machine::{Block, Stage};
 use super::stand_aside;
-use super::state::{BlockState, Due};
+use super::state::Due;
 use crate::driver::gate::{BodyPoll, Question};
 use crate::driver::{self, has_no_data, kept};
 use crate::time::{Elapsed, RescheduleError};
@@ -29,11 +29,12 @@ impl Block {
                 body.set(None);
                 return Poll::Ready(Ok(output));
             }
+            // A body that was forced to yield may be in a loop that keeps the timer from turning.
             if self.keeps_waiting(budget.as_deref_mut(), cx.waker()) && !before.was_refused() {
                 return Poll::Pending;
             }
             ready!(self.poll_end(budget.as_deref(), before, cx.waker()));
-            // It goes before any forced yield, during which a doomed body would take more steps.
+            // The body goes before any forced yield, during which it would take more steps.
             body.set(None);
         }
         self.poll_report(budget.as_deref(), cx.waker()).map(Err)
@@ -49,6 +50,7 @@ impl Block {
             (_, _, Some(timer)) if !self.gate.is_new() => {
                 return self.registration.awaits_turn(timer, waker) && self.gate.count_poll();
             }
+            // A first wait may take over the thread's last registration, unless it goes by the clock.
             _ if has_no_data(waker) || self.start.origin.limit.nanos == 0 => false,
             _ => kept::take_over(&mut self.timer, &self.registration, when, waker),
         };
@@ -69,13 +71,14 @@ impl Block {
         ready!(self.poll_gate(due, body, waker));
         if let Some(state) = self.state.get_mut() {
             if state.has_calls() && state.how_ended().is_none() {
-                // The calls hear of it in the body's next poll.
+                // Each `interruptible` inside hears of the end in the body's next poll.
                 state.fix_end(due);
                 waker.wake_by_ref();
                 return Poll::Pending;
             }
             ready!(state.poll_guests(due, body, waker));
         }
+        // An outer block that is due too should be the one to report.
         if let Some(outer) = stand_aside::due_and_unheld() {
             self.share_under(node).stand_aside_for(outer, waker);
             return Poll::Pending;
@@ -118,12 +121,11 @@ impl Block {
             has_unpolled_part: false,
         };
         self.gate.poll(&question, |tick| {
-            // A mover reads `next_due` under the wheel's lock, and so must this.
-            let unless_moved = || match state.map(BlockState::next_due) {
-                Some(latest) if latest != due => latest.when.min(tick),
-                _ => tick,
-            };
-            registration.wait(timer, unless_moved, waker);
+            registration.wait(timer, || tick, waker);
+            // A handle that moved the deadline just before this found no waker in the wheel to move.
+            if state.is_some_and(|it| it.next_due() != due) {
+                waker.wake_by_ref();
+            }
         })
     }
 
@@ -133,7 +135,8 @@ impl Block {
             panic!("a `Timeout` was polled after it had returned");
         }
         let node = budget.and_then(|wait| wait.node.as_ref());
-        // Our body has gone, so a shield that holds such a block has whatever it needed of ours.
+        // No code may run on in an outer block that is ending. A shield there that needed a lock of our
+        // body's has it by now.
         if let Some(outer) = stand_aside::ending() {
             self.share_under(node).stand_aside_for(outer, waker);
             return Poll::Pending;

@@ -165,7 +165,7 @@ fn grow(frames: &mut Vec<Frame>) -> &mut Frame {
     frames.last_mut().expect("one was just pushed")
 }
 
-/// Makes the top block a limit of each shield that has no other block between the two.
+/// Tells each shield directly around the top block of it. Its deadline bounds a shield that nothing polls.
 #[cold]
 fn become_limit(frames: &[Frame]) {
     let (block, below) = frames.split_last().expect("it was just pushed");
@@ -236,12 +236,12 @@ impl Frame {
     /// The state of a block or call, which is moved to the heap if it isn't there yet.
     pub fn share(&self) -> &Arc<BlockState> {
         with_stack(|stack| stack.empty_from.set(stack.depth.get()));
-        let new =
-            |start, kind| BlockState::new(self.timer.clone(), start, kind, self.budget.clone());
-        self.state.get_or_init(|| match self.role {
-            Role::Call => new(Start::default(), Kind::Call),
-            _ => new(self.start, Kind::Timeout),
-        })
+        let (start, kind) = match self.role {
+            Role::Call => (Start::default(), Kind::Call),
+            _ => (self.start, Kind::Timeout),
+        };
+        let new = || BlockState::new(self.timer.clone(), start, kind, self.budget.clone());
+        self.state.get_or_init(new)
     }
 
     /// What is due, if this is a block that is due by the clock.

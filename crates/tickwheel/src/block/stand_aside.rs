@@ -37,7 +37,7 @@ pub(super) struct Parked {
     returned_polls: u64,
     /// Whether a checkpoint has stopped in the present poll.
     has_checkpoint: bool,
-    /// Its tick on the system clock.
+    /// When the backstop fires by the system clock, and its place in the background timer's wheel.
     backstop: Option<(u64, Registration)>,
 }
 
@@ -107,7 +107,7 @@ impl BlockState {
 #[derive(Default)]
 pub(crate) struct StandAside {
     yields: u8,
-    /// With the waker that is parked, and the outer block's `returned_polls` when that came.
+    /// Its place in the outer block, the waker there, and the block's `returned_polls` when it first parked.
     parked: Option<(Seat, WakerIdentity, u64)>,
 }
 
@@ -152,7 +152,7 @@ impl StandAside {
         let seat = Seat::new(&block, List::Parked(even_if_held), key);
         self.parked = Some((seat, identity(&clone), first_poll));
         parked.wakers.insert((even_if_held, key), clone);
-        block.is_overdue.store(true, Relaxed);
+        block.has_waiters.store(true, Relaxed);
         block.is_awaited.store(true, Relaxed);
         let has_reached_block = first_poll != parked.returned_polls;
         drop(locked);

@@ -13,7 +13,7 @@
 //! moves it to 20. The block's swap of 10 for `EXPIRED` fails, and it reads again. Had its swap come
 //! first, the handle's would fail, and the handle would report the expiry.
 //!
-//! All that is rarer than a move is under one lock. A mover takes it only if `is_overdue` is set. So
+//! All that is rarer than a move is under one lock. A mover takes it only if `has_waiters` is set. So
 //! whoever leaves a waker sets that, and then [confirms](BlockState::confirm) the deadline. If the move
 //! came first, that fails and the task wakes itself; if it came second, the mover sees the flag.
 //! A block may take the lock of one inside it while it holds its own, and never the reverse.
@@ -57,13 +57,14 @@ pub(crate) struct BlockState {
     pub(super) parent: Option<Arc<BudgetNode>>,
     /// The last deadline that was set by a limit of zero, and so goes by the clock; or `NEVER`.
     zero_limit_end: std_atomic::AtomicU64,
+    /// If so, the [watch](super::overdue_watch) on behalf of its children ignores its deadline.
     pub(super) was_moved_later: std_atomic::AtomicBool,
     /// Whether something has stood aside for the block in its present poll.
     pub(super) is_awaited: std_atomic::AtomicBool,
     /// True once the block has ended, and isn't merely ending.
     pub(super) is_closed: std_atomic::AtomicBool,
-    /// Whether anything has been left under the lock for its being due, which a move must undo.
-    pub(super) is_overdue: AtomicBool,
+    /// True while wakers or marks under the lock rely on its being due, so that a move must clear them.
+    pub(super) has_waiters: AtomicBool,
     pub(super) locked: Mutex<Locked>,
 }
 
@@ -179,7 +180,7 @@ impl BlockState {
             was_moved_later: false.into(),
             is_awaited: false.into(),
             is_closed: false.into(),
-            is_overdue: AtomicBool::new(false),
+            has_waiters: AtomicBool::new(false),
             locked: Mutex::new(Locked::default()),
         })
     }
@@ -282,7 +283,7 @@ impl BlockState {
         if may_be_earlier {
             self.hasten();
         }
-        if self.is_overdue.load(Relaxed) {
+        if self.has_waiters.load(Relaxed) {
             self.wake_unless_still_due();
         }
     }

@@ -33,8 +33,8 @@ per_thread!(static RUN: Run = Run {
 pub(crate) fn end_run() {
     RUN.with(|run| {
         run.number.set(run.number.get().wrapping_add(1));
-        // Runs differ in length. Otherwise a loop with two deadlines in each round could have the same
-        // one refused every time, and drop it.
+        // Runs differ in length. Otherwise, in a loop that awaits one deadline and drops another in
+        // each round, the refusal could always fall on the dropped one, and the loop would never yield.
         run.length.set(run.number.get() % 8);
     });
 }

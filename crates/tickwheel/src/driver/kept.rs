@@ -80,7 +80,7 @@ pub(crate) fn take_over(
 ) -> bool {
     let take = |kept: &Kept| {
         let timer = kept.timer.take()?;
-        // It leaves first, as `is_installed` may run a hook of the user's, and that a timeout.
+        // The entry is taken before `is_installed` runs a lookup, which might use a timeout itself.
         registration.take_over(&kept.registration);
         Some(timer)
     };

@@ -5,8 +5,8 @@
 //! and the owner arms again when the old time wakes it.
 //!
 //! A *mover* is whoever makes the deadline earlier, perhaps on another thread. It writes the deadline
-//! and then calls [`Registration::hasten`]. Both parties read the deadline again under the wheel's
-//! lock. So if the mover has the lock first, the owner arms at the new time; and if it has it second,
+//! and then calls [`Registration::hasten`]. The owner reads the deadline again once it has taken the wheel's
+//! lock. So if the mover has the lock first, the owner sees the new time; and if it has it second,
 //! it finds the owner's key and moves the entry.
 //!
 //! | `armed_at` | The wheel holds |

@@ -225,3 +225,18 @@ fn a_task_that_moves_its_sleep_into_the_past_and_blocks_delays_no_other() {
         assert_eq!(as_task(&runtime, mover), (1, Ok(())));
     }
 }
+
+#[test]
+fn a_shield_that_is_ready_at_once_after_a_stall_does_not_fail_the_next_call() {
+    for runtime in single_threads() {
+        let steps = async {
+            thread::sleep(ms(80));
+            tickwheel::shield(async {}).await;
+            tickwheel::interruptible(async { 7 }).await.ok()
+        };
+        assert_eq!(
+            as_task(&runtime, async { timeout(ms(40), steps).await }),
+            Ok(Some(7))
+        );
+    }
+}

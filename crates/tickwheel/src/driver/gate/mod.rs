@@ -102,7 +102,7 @@ pub(crate) struct Question<'a> {
     pub proof: Proof,
     pub waker: &'a Waker,
     pub body: BodyPoll,
-    /// Whether something else in this task may yet save the deadline, if it is polled.
+    /// True if a wrapper's other direction waits too. Its next poll may show progress, so we yield once.
     pub has_unpolled_part: bool,
 }
 
@@ -129,7 +129,7 @@ impl BodyPoll {
         }
     }
 
-    /// Whether a deadline in it was made to yield. It then stands for a long run of ready ones.
+    /// Whether the body was forced to yield, which it is only after some 128 deadlines that were ready.
     #[inline]
     pub fn was_refused(self) -> bool {
         self.refusals
@@ -148,7 +148,7 @@ impl BodyPoll {
 enum NotYet {
     WakeAt(u64),
     Yield,
-    /// It passes on its body's forced yield.
+    /// The body was forced to yield, so the task must yield in the same way.
     ForcedYield,
 }
 
@@ -313,7 +313,8 @@ impl Gate {
         let engine = question.timer.engine();
         if question.when <= engine.turned() || matches!(self.stage, Stage::Looking { .. }) {
             if self.is_new() && !engine.turns_in_background() {
-                // It never armed, so it asks for the turn that overdue tasks behind it would have to wait for.
+                // A future that expires without arming asks for a turn all the same. Otherwise `turned` would
+                // stand still, and the overdue tasks behind it would each have to wait for one.
                 engine.request_turn(engine.now().as_nanos(), &|| ());
             }
             return Ok(());
@@ -324,7 +325,7 @@ impl Gate {
             _ => (Stamp::of(now), 1),
         };
         let awaited = question.when.min(since.plus(0, now));
-        // Without the many polls, the time would only show that the thread had stalled.
+        // A task that loops may never let a turn come. But 50 ms with few polls may be just a stall.
         let is_in_a_loop = polls == 0 || question.body.was_refused();
         if awaited <= engine.turned() || (is_in_a_loop && since.plus(LONGEST_LOOK, now) <= now) {
             return Ok(());

@@ -18,13 +18,13 @@ struct Look {
     began: u64,
 }
 
-// The last look, and the last that counts for every earlier deadline.
+// The last look, and the last that was long enough to count for any deadline before it.
 per_thread!(static LOOKS: Cell<[Option<Look>; 2]> = Cell::new([None; 2]));
 
 /// Records a look of `millis` that was taken for the deadline `when`. It also counts for any deadline
 /// whose own look would be at most twice as long.
 ///
-/// One preemption can use up a short look, so it must not stand in for the long one after a stall.
+/// The thread may have had no core for the whole of a short look, so that can't replace a long one.
 pub(super) fn remember(when: u64, timer: &Timer, waker: &Waker, began: u64, millis: u8) {
     let earliest = match 2 * millis {
         LONGEST_LOOK.. => 0,
