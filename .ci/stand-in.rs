@@ -1,10 +1,11 @@
 //! The tests of a user's project, which `stand-in` builds outside the checkout with futures-timer patched.
 
-use std::future::{pending, poll_fn};
+use std::future::{pending, poll_fn, ready};
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
+use futures::future::{Either, select};
 use futures::{FutureExt, poll};
 use futures_bounded::FuturesSet;
 use futures_timer::Delay;
@@ -45,6 +46,27 @@ fn a_delay_can_be_reset_either_way_and_after_it_has_ended() {
             delay.reset(then);
             assert_eq!(time(&mut delay).await, then);
             assert_eq!((&mut delay).now_or_never(), Some(()));
+        }
+    });
+}
+
+#[tokio::test]
+async fn a_delay_that_came_due_during_a_wait_wins_a_biased_select() {
+    for round in 0..100 {
+        let delay = Delay::new(Duration::from_millis(1));
+        tokio::time::sleep(Duration::from_millis(8)).await;
+        let winner = select(delay, ready(())).await;
+        assert!(matches!(winner, Either::Left(_)), "round {round}");
+    }
+}
+
+#[test]
+fn a_finished_delay_stays_ready() {
+    block_on(async {
+        let mut delay = Delay::new(MOMENT);
+        (&mut delay).await;
+        for _ in 0..1_000 {
+            assert!(poll!(&mut delay).is_ready());
         }
     });
 }
