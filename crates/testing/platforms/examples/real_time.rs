@@ -2,9 +2,11 @@
 #![cfg(target_os = "unknown")]
 
 use std::future::pending;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures::channel::oneshot;
+use futures::future::{Either, select};
 use futures::{StreamExt, stream};
 use gloo_timers::future::TimeoutFuture;
 use tickwheel::{ElapsedKind, Timer, idle, interval, scope, sleep, timeout};
@@ -32,6 +34,7 @@ pub async fn run() -> String {
     a_spawned_task_ends_with_its_budget().await;
     a_stall_is_not_blamed_on_a_message_that_came_in_time().await;
     a_stall_is_not_blamed_on_a_native_timeout_that_was_due_first().await;
+    an_interval_that_is_behind_lets_a_native_timeout_fire().await;
 
     // node must now exit, though the last `setTimeout` was for an hour.
     let mut block = timeout(HOUR, pending::<()>());
@@ -102,7 +105,23 @@ async fn a_stall_is_not_blamed_on_a_native_timeout_that_was_due_first() {
 async fn assert_finishes_after_a_stall(body: impl Future + Unpin) {
     let mut block = timeout(LIMIT, body);
     assert!(futures::poll!(&mut block).is_pending());
-    let start = Instant::now();
-    while start.elapsed() < LIMIT + STEP {}
+    compute_for(LIMIT + STEP);
     assert!(block.await.is_ok());
+}
+
+async fn an_interval_that_is_behind_lets_a_native_timeout_fire() {
+    let behind = pin!(async {
+        let mut ticks = interval(Duration::from_millis(10));
+        for _ in 0..200 {
+            ticks.tick().await;
+            compute_for(Duration::from_millis(15));
+        }
+    });
+    let first = select(TimeoutFuture::new(50), behind).await;
+    assert!(matches!(first, Either::Left(_)), "it kept the event loop");
+}
+
+fn compute_for(duration: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < duration {}
 }

@@ -14,9 +14,10 @@
 
   function runNextTask() {
     timeouts.sort((a, b) => a.when - b.when);
-    if (messages.length > 0) {
+    // A message goes before every timeout but those that were due when it was posted.
+    if (messages.length > 0 && !(timeouts[0]?.when <= messages[0].posted)) {
       chainLength = 0;
-      messages.shift()();
+      messages.shift().deliver();
     } else if (timeouts.length > 0) {
       const next = timeouts.shift();
       now = Math.max(now, next.when);
@@ -61,7 +62,7 @@
       this.port1 = { close: () => counts.openChannels-- };
       this.port2 = {
         postMessage: (data) => {
-          messages.push(() => this.port1.onmessage({ data }));
+          messages.push({ posted: now, deliver: () => this.port1.onmessage({ data }) });
           runWhenIdle();
         },
       };

@@ -2,18 +2,21 @@
 #![cfg(all(target_os = "unknown", feature = "web"))]
 
 use std::future::pending;
+use std::pin::pin;
 use std::time::Duration;
 
 use conformance::executor::*;
 use conformance::yield_once;
-use futures::future::join_all;
-use futures::poll;
+use futures::future::{Either, join_all, select};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt, poll};
 use gloo_timers::future::TimeoutFuture;
 use tickwheel::driver::{Driver, SystemClock};
-use tickwheel::{now, sleep, timeout};
+use tickwheel::{DelayQueue, interval, now, sleep, timeout};
 use wasm_bindgen_test::wasm_bindgen_test;
 
 const DAY: u64 = 86_400_000;
+const ZERO: Duration = Duration::ZERO;
 
 /// Starts a run on a whole minute, with no timeout pending.
 async fn start_on(host: &str) -> conformance::Run {
@@ -103,6 +106,56 @@ async fn an_overdue_block_does_not_poll_itself_until_time_passes() {
     });
     t.burn(100);
     assert!(tickwheel::timeout_at(t.at(50), body).await.is_err());
+}
+
+/// Takes a millisecond over each of 1,000 steps, and asserts that the host gets to fire a timeout meanwhile.
+async fn assert_reaches_the_event_loop(what: &str, mut step: impl AsyncFnMut()) {
+    for host in ["node", "browser", "edge"] {
+        let t = start_on(host).await;
+        let steps = pin!(async {
+            for _ in 0..1_000 {
+                step().await;
+                t.burn(1);
+            }
+        });
+        let first = select(TimeoutFuture::new(5), steps).await;
+        assert!(matches!(first, Either::Left(_)), "{what}, on {host}");
+    }
+}
+
+#[wasm_bindgen_test]
+async fn every_loop_of_ready_deadlines_lets_the_host_s_own_timeout_fire() {
+    let t = start_on("node").await;
+    let (mut moved, mut ticks, mut queue) = (sleep(ZERO), interval(t.ms(1)), DelayQueue::new());
+    assert_reaches_the_event_loop("sleeps", async || sleep(ZERO).await).await;
+    assert_reaches_the_event_loop("ticks", async || _ = ticks.tick().await).await;
+    let move_and_wait = async || {
+        moved.reschedule_in(ZERO);
+        (&mut moved).await
+    };
+    assert_reaches_the_event_loop("a moved sleep", move_and_wait).await;
+    let insert_and_take = async || {
+        queue.insert(ZERO, ());
+        queue.next().await;
+    };
+    assert_reaches_the_event_loop("values", insert_and_take).await;
+    let expire = async || _ = timeout(ZERO, pending::<()>()).await;
+    assert_reaches_the_event_loop("expiries", expire).await;
+    let sleep_in_a_block = async || timeout(ZERO, sleep(ZERO)).await.unwrap();
+    assert_reaches_the_event_loop("sleeps in due blocks", sleep_in_a_block).await;
+}
+
+/// There is no background thread here for the inner block to fall back on.
+#[wasm_bindgen_test]
+async fn the_outer_block_reports_through_forty_levels_of_futures_unordered() {
+    let t = start_on("node").await;
+    let inner = timeout(t.ms(100), pending::<()>());
+    let mut body = inner.map(|_| panic!("the inner block reported")).boxed();
+    for _ in 0..40 {
+        let set = FuturesUnordered::from_iter([body, pending().boxed()]);
+        body = set.collect::<()>().boxed();
+    }
+    t.assert_expired(timeout(t.ms(100), body).await, 100);
 }
 
 #[wasm_bindgen_test]

@@ -49,13 +49,21 @@ pub(super) fn wake_after_yield(of_caller: Option<&Timer>, waker: &Waker) {
         return waker.wake_by_ref();
     }
     let waker = waker.clone();
-    in_a_new_task(move || waker.wake());
+    let wake = move || waker.wake();
+    // A message is quicker than a timeout, and isn't throttled in a hidden tab.
+    match MessageChannel::new() {
+        Ok(channel) => call_from_message(channel, wake),
+        Err(_) => call_from_timeout(&Closure::once_into_js(wake), 0),
+    }
 }
 
 #[wasm_bindgen]
 extern "C" {
     #[wasm_bindgen(js_name = setTimeout)]
     fn set_timeout(callback: &Closure<dyn Fn()>, millis: i32) -> JsValue;
+
+    #[wasm_bindgen(js_name = setTimeout)]
+    fn call_from_timeout(callback: &JsValue, millis: i32);
 
     #[wasm_bindgen(js_name = clearTimeout)]
     fn clear_timeout(handle: &JsValue);
@@ -142,9 +150,13 @@ fn on_timeout() {
 
 /// Calls `work` from a message, or at once on a host that has no `MessageChannel`.
 fn in_a_new_task(work: impl FnOnce() + 'static) {
-    let Ok(channel) = MessageChannel::new() else {
-        return work();
-    };
+    match MessageChannel::new() {
+        Ok(channel) => call_from_message(channel, work),
+        Err(_) => work(),
+    }
+}
+
+fn call_from_message(channel: MessageChannel, work: impl FnOnce() + 'static) {
     let (receiver, sender) = (channel.port1(), channel.port2());
     // Each channel is used once, as an open one would keep Deno alive.
     receiver.set_onmessage(&Closure::once_into_js(move || {
