@@ -76,7 +76,7 @@
   };
 
   globalThis.virtualTime = {
-    actAs: (name) => ([host, chainLength] = [name, 0]),
+    actAs: (name) => ([host, chainLength, counts.mostPending] = [name, 0, 0]),
     burn: (millis) => (now += millis),
     cancelTimeouts: () => (timeouts = []),
     timeoutsSet: () => counts.set,

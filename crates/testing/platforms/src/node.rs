@@ -51,7 +51,7 @@ extern "C" {
     /// How many of those have fired.
     pub fn rings() -> u32;
 
-    /// The most that have been pending at once.
+    /// The most that have been pending at once, since the host was last chosen.
     #[wasm_bindgen(js_name = mostPending)]
     pub fn most_pending() -> u32;
 

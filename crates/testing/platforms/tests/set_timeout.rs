@@ -145,6 +145,34 @@ async fn every_loop_of_ready_deadlines_lets_the_host_s_own_timeout_fire() {
     assert_reaches_the_event_loop("sleeps in due blocks", sleep_in_a_block).await;
 }
 
+#[wasm_bindgen_test]
+async fn the_wakes_of_a_task_that_yields_for_two_deadlines_do_not_multiply() {
+    for host in ["node", "browser", "edge"] {
+        let t = start_on(host).await;
+        for _ in 0..10_000 {
+            select(sleep(ZERO), sleep(ZERO)).await;
+            assert!(open_channels() <= 1, "{host}");
+        }
+        let (mut native, mut steps) = (TimeoutFuture::new(1), 0);
+        while poll!(&mut native).is_pending() {
+            select(sleep(ZERO), sleep(ZERO)).await;
+            t.burn(1);
+            steps += 1;
+        }
+        assert!(steps <= 2 * 128, "{steps} on {host}");
+    }
+}
+
+#[wasm_bindgen_test]
+async fn a_yield_that_the_host_cancels_with_its_request_holds_up_no_later_one() {
+    start_on("edge").await;
+    while poll!(sleep(ZERO)).is_ready() {}
+    cancel_timeouts();
+    for _ in 0..300 {
+        sleep(ZERO).await;
+    }
+}
+
 /// There is no background thread here for the inner block to fall back on.
 #[wasm_bindgen_test]
 async fn the_outer_block_reports_through_forty_levels_of_futures_unordered() {

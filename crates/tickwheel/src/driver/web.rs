@@ -48,12 +48,48 @@ pub(super) fn wake_after_yield(of_caller: Option<&Timer>, waker: &Waker) {
     if !is_on_event_loop {
         return waker.wake_by_ref();
     }
-    let waker = waker.clone();
-    let wake = move || waker.wake();
+    let (round, has_message) = YIELDED.with_borrow_mut(|yielded| {
+        yielded.wakers.push(waker.clone());
+        (yielded.round, yielded.has_message)
+    });
+    if has_message {
+        return;
+    }
+    let wake = move || wake_yielded(round);
     // A message is quicker than a timeout, and isn't throttled in a hidden tab.
     match MessageChannel::new() {
-        Ok(channel) => call_from_message(channel, wake),
+        Ok(channel) => {
+            YIELDED.with_borrow_mut(|yielded| yielded.has_message = true);
+            call_from_message(channel, wake);
+        }
+        // Such a host may cancel a timeout with the request that set it, so each yield sets its own.
         Err(_) => call_from_timeout(&Closure::once_into_js(wake), 0),
+    }
+}
+
+/// The tasks that wait for the event loop to come round. They are woken all at once: a task may yield
+/// for two deadlines in a poll, and if each of those wakes led to a poll, they would multiply.
+#[derive(Default)]
+struct Yielded {
+    wakers: Vec<Waker>,
+    /// Counts the times that they were woken, and wraps.
+    round: u32,
+    /// Whether a message that will wake them is on its way.
+    has_message: bool,
+}
+
+/// Does nothing if those that yielded in `round` have been woken already.
+fn wake_yielded(round: u32) {
+    if YIELDED.with_borrow(|yielded| yielded.round == round) {
+        let next = Yielded {
+            round: round.wrapping_add(1),
+            ..Yielded::default()
+        };
+        YIELDED
+            .replace(next)
+            .wakers
+            .into_iter()
+            .for_each(Waker::wake);
     }
 }
 
@@ -109,6 +145,7 @@ extern "C" {
 // These can't be fields of the turner, which must be `Send`.
 thread_local! {
     static PENDING: RefCell<Option<PendingTimeout>> = const { RefCell::new(None) };
+    static YIELDED: RefCell<Yielded> = RefCell::default();
     static ON_TIMEOUT: Closure<dyn Fn()> = Closure::new(on_timeout);
     static CLEAR_IF_UNARMED: Closure<dyn Fn()> = Closure::new(clear_if_unarmed);
 }
