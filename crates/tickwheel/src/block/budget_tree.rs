@@ -203,10 +203,8 @@ impl BudgetNode {
             let node = next.take().or_else(|| to_visit.pop())?;
             match &node.parents {
                 [only, None] => next = only.as_ref().map(|it| &it.0),
-                both if seen.insert(Arc::as_ptr(node)) => {
-                    to_visit.extend(both.iter().flatten().map(|it| &it.0))
-                }
-                _ => {}
+                _ if !seen.insert(Arc::as_ptr(node)) => {}
+                both => to_visit.extend(both.iter().flatten().map(|it| &it.0)),
             }
             Some(node)
         })

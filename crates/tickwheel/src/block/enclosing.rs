@@ -17,12 +17,11 @@ pub(crate) fn deadline() -> u64 {
         return NEVER;
     }
     let timer = current_timer::unless_installed();
+    let timer = timer.as_ref();
     let deadline_of = |frame: &Frame| match (&frame.budget, frame.state.get(), frame.role) {
-        (Some(node), ..) => node.deadline_on(timer.as_ref()),
-        (_, Some(state), Role::Block) => state.deadline_on(timer.as_ref()),
-        (_, None, Role::Block) => {
-            Timer::translate(frame.start.when, frame.timer.as_ref(), timer.as_ref())
-        }
+        (Some(node), ..) => node.deadline_on(timer),
+        (_, Some(state), Role::Block) => state.deadline_on(timer),
+        (_, None, Role::Block) => Timer::translate(frame.start.when, frame.timer.as_ref(), timer),
         _ => NEVER,
     };
     stack::in_sight(|frames| frames.map(deadline_of).fold(NEVER, u64::min))

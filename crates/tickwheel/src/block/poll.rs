@@ -104,13 +104,11 @@ impl Block {
 
     fn poll_gate(&mut self, due: Due, body: BodyPoll, waker: &Waker) -> Poll<()> {
         let state = self.state.get_mut().as_deref();
-        let (timer, registration) = match state {
-            Some(state) => (state.timer(), &state.registration),
-            None => (
-                &*self.timer.get_or_insert_with(driver::choose_late),
-                &self.registration,
-            ),
+        let timer = match state {
+            Some(state) => state.timer(),
+            None => self.timer.get_or_insert_with(driver::choose_late),
         };
+        let registration = state.map_or(&self.registration, |it| &it.registration);
         let question = Question {
             timer,
             registration,

@@ -23,7 +23,10 @@ use crate::sync::{HAS_THREADS, Relaxed};
 use crate::time::{MILLISECOND, system};
 
 /// Enough to get out of three nested `FuturesUnordered`, so that these start no background thread.
-const MOST_YIELDS: u8 = 16;
+const MOST_YIELDS: u16 = 16;
+
+/// The same under a local driver, where a caller can't park for good. It gets out of 12 levels.
+const MOST_LOCAL_YIELDS: u16 = 1 << 13;
 
 /// How long after the last caller has set it the backstop fires.
 const BACKSTOP: u64 = 50 * MILLISECOND;
@@ -106,7 +109,7 @@ impl BlockState {
 /// The caller's side.
 #[derive(Default)]
 pub(crate) struct StandAside {
-    yields: u8,
+    yields: u16,
     /// Its place in the outer block, the waker there, and the block's `returned_polls` when it first parked.
     parked: Option<(Seat, WakerIdentity, u64)>,
 }
@@ -165,13 +168,16 @@ impl StandAside {
     /// Returns true if the caller is to yield.
     fn yield_or_set_backstop(&mut self, block: &Arc<BlockState>) -> bool {
         self.yields = self.yields.saturating_add(1);
-        if self.yields < MOST_YIELDS || !HAS_THREADS {
-            return self.yields < MOST_YIELDS;
-        }
         // The background thread may be unable to wake a task under a local driver, so that one polls.
-        let is_local = driver::has_local();
+        let (most, is_local) = match HAS_THREADS && driver::has_local() {
+            true => (MOST_LOCAL_YIELDS, true),
+            false => (MOST_YIELDS, false),
+        };
+        if self.yields < most || !HAS_THREADS {
+            return self.yields < most;
+        }
         let mut backstop = block.locked.lock().guests().parked.backstop.take();
-        if self.yields == MOST_YIELDS || backstop.is_none() {
+        if self.yields == most || backstop.is_none() {
             let (at, registration) = backstop.get_or_insert((0, Registration::new()));
             *at = system::now().as_nanos() + BACKSTOP;
             if !is_local {

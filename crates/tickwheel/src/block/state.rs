@@ -81,11 +81,8 @@ pub(super) struct Start {
 
 impl Default for Start {
     fn default() -> Start {
-        let origin = Origin::caller(Limit::NONE);
-        Start {
-            when: NEVER,
-            origin,
-        }
+        let (when, origin) = (NEVER, Origin::caller(Limit::NONE));
+        Start { when, origin }
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::append_only::AppendOnly;
 use super::background;
 use super::timer::Timer;
-use crate::sync::{SHARDS, thread_number};
+use crate::sync::thread_number;
 
 static DEFAULT: OnceLock<Timer> = OnceLock::new();
 static LOOKUPS: AppendOnly<Box<dyn Lookup>> = AppendOnly::new();
@@ -53,7 +53,7 @@ impl Timer {
     /// The thread doesn't survive `fork`.
     #[inline]
     pub fn background() -> Timer {
-        background::TIMERS[thread_number() % SHARDS].clone()
+        background::TIMERS[thread_number() & (background::TIMERS.len() - 1)].clone()
     }
 }
 

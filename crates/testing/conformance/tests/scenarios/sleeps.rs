@@ -23,7 +23,7 @@ on_every_executor![
     a_sleep_wakes_the_task_that_polled_it_last,
     a_ready_sleep_that_is_moved_wakes_its_task_with_no_poll,
     an_interval_or_a_queue_that_was_ready_arms_nothing,
-    a_dropped_sleep_wakes_no_one,
+    a_dropped_sleep_wakes_no_one_unless_it_was_its_thread_s_last,
     a_timer_is_the_same_from_another_thread,
     the_innermost_timer_is_the_current_one,
     a_free_function_takes_the_timer_when_it_is_called,
@@ -149,13 +149,17 @@ async fn an_interval_or_a_queue_that_was_ready_arms_nothing(t: &Run) {
     assert_eq!((task.wakes(), task.wakers_held()), (yields, 0));
 }
 
-async fn a_dropped_sleep_wakes_no_one(t: &Run) {
-    let (task, mut nap) = (Task::default(), sleep(t.ms(150)));
-    task.wait_on(&mut nap);
-    drop(nap);
+async fn a_dropped_sleep_wakes_no_one_unless_it_was_its_thread_s_last(t: &Run) {
+    let (task, last) = (Task::default(), Task::default());
+    let mut naps = [sleep(t.ms(150)), sleep(t.ms(150))];
+    task.wait_on(&mut naps[0]);
+    last.wait_on(&mut naps[1]);
+    drop(naps);
     assert_eq!(task.wakers_held(), 0);
+    // On a running clock the last stays armed, for the next sleep or timeout to take over.
+    assert!(last.wakers_held() <= usize::from(!t.is_virtual()));
     t.work(200).await;
-    assert_eq!(task.wakes(), 0);
+    assert_eq!((task.wakes(), last.wakers_held()), (0, 0));
 }
 
 async fn a_timer_is_the_same_from_another_thread(t: &Run) {

@@ -297,10 +297,11 @@ impl Gate {
             && proof != Proof::None
             && allowance::charge(question.body.began.map(u64::from));
         if !goes_by_clock && !matches!(self.stage, Stage::Yielding { .. }) {
-            if !engine.turns_in_background() {
+            if !(sheds && engine.turns_in_background()) {
                 self.wait_for_turn(question)?;
-            } else if !sheds {
-                self.wait_for_turn(question)?;
+            }
+            // This is asked again, as that turn may have been the background thread's first.
+            if !sheds && engine.turns_in_background() {
                 self.take_second_look(question)?;
             }
         }
