@@ -35,7 +35,8 @@ where
 
 #[test]
 fn a_cancellation_is_not_undone_by_a_move_and_the_poll_after_it() {
-    check(|rig| {
+    // It is slow, so it runs only on the kind of driver where a poll has a fast path.
+    check_on(&[Kind::Adapter], 2, |rig| {
         let (block, deadline) = rig.waiting_block(30);
         let (child, handle) = (child_of(&rig, &deadline), deadline.clone());
         let move_and_poll = move |_: &_| {
@@ -148,11 +149,7 @@ fn a_shield_that_starts_during_a_cancellation_holds_the_block() {
         let inside = Inside::default();
         let (mut block, deadline, child) = parent_and_child(&rig, &inside);
         let start = move |rig: &Rig| {
-            let mut shield = inside.poll(&mut block, rig.task(shield(pending::<()>())));
-            // One that finds the block due yields once before it begins.
-            if shield.flag.take() {
-                shield = inside.poll(&mut block, shield);
-            }
+            let shield = inside.poll(&mut block, rig.task(shield(pending::<()>())));
             (block, shield)
         };
         let ((mut block, shield), ()) = rig.race(start, move |_| deadline.cancel());

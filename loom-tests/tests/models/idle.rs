@@ -7,7 +7,12 @@ use std::task::Poll;
 use loom::sync::Mutex;
 use tickwheel::{Activity, Direction, ElapsedKind, Timeout};
 
-use crate::rig::{Rig, Task, at, check, secs};
+use crate::rig::{Kind, Rig, Task, at, check, check_on, secs};
+
+/// A `Busy` guard takes many more steps than a touch, so a third preemption would cost minutes.
+fn check_guard(model: fn(Rig)) {
+    check_on(&[Kind::Owner, Kind::Adapter], 2, model);
+}
 
 /// A scope with a window of 10 that has been polled once.
 fn waiting_scope(rig: &Rig) -> (Task<Timeout<Pending<()>>>, Activity) {
@@ -52,6 +57,49 @@ fn of_two_racing_touches_the_later_counts() {
         };
         rig.race(move |_| activity.touch(), touch_later);
         assert_eq!(rig.run(&mut scope), Some(15));
+    });
+}
+
+#[test]
+fn a_guard_that_is_taken_as_the_window_ends_holds_it_or_comes_too_late() {
+    check_guard(|rig| {
+        let (scope, activity) = waiting_scope(&rig);
+        let take = move |rig: &Rig| (activity.busy(), rig.second());
+        let (mut scope, (busy, taken_by)) = rig.against_expiry(10, scope, take);
+        if scope.ended_at().is_some() {
+            return assert_eq!(taken_by, 10);
+        }
+        assert_eq!(rig.run(&mut scope), None, "the guard didn't hold");
+        rig.tick(30);
+        drop(busy);
+        assert_eq!(rig.run(&mut scope), Some(40));
+    });
+}
+
+#[test]
+fn a_guard_that_is_dropped_as_the_old_window_ends_starts_a_whole_one() {
+    check_guard(|rig| {
+        let (scope, activity) = waiting_scope(&rig);
+        let busy = activity.busy();
+        rig.tick(10);
+        assert!(scope.flag.take());
+        let (mut scope, ()) = rig.race(|_| scope.polled(), |_| drop(busy));
+        assert_eq!(rig.run(&mut scope), Some(20));
+    });
+}
+
+#[test]
+fn of_two_guards_that_are_dropped_at_once_the_later_starts_the_window() {
+    check_guard(|rig| {
+        let (mut scope, activity) = waiting_scope(&rig);
+        let (first, second) = (activity.busy(), activity.busy());
+        assert_eq!(rig.run(&mut scope), None);
+        let drop_later = |rig: &Rig| {
+            rig.set_clock(15);
+            drop(second);
+        };
+        rig.race(|_| drop(first), drop_later);
+        assert_eq!(rig.run(&mut scope), Some(25));
     });
 }
 

@@ -1,12 +1,12 @@
-//! A plain timeout as it ships: on the system clock, with a timer that is chosen at its first wait,
-//! and taking over its thread's last registration.
+//! A plain timeout or sleep as it ships: on the system clock, with a timer that is chosen at its first
+//! wait, and taking over its thread's last registration.
 
 use std::future::{Pending, pending};
 use std::sync::Arc;
 
-use tickwheel::{Timeout, timeout_at};
+use tickwheel::{Sleep, Timeout, sleep, sleep_until, timeout_at};
 
-use crate::rig::{Flag, Kind, Rig, TWO_THREADS, Task, at, check_on};
+use crate::rig::{Flag, Kind, Rig, TWO_THREADS, Task, at, check_on, secs};
 
 type Block = Task<Timeout<Pending<()>>>;
 
@@ -25,11 +25,18 @@ fn one_after_another(rig: &Rig, kept: u64, next: u64) -> Block {
     in_task(block(rig, next), flag)
 }
 
-fn in_task(mut block: Block, flag: Arc<Flag>) -> Block {
+/// A sleep until 10 waits and is dropped. Then, in a poll of the same task, `next` waits.
+fn after_a_sleep(rig: &Rig, next: Sleep) -> Task<Sleep> {
+    let Task { future, flag, .. } = rig.start(sleep_until(at(10)));
+    drop(future);
+    in_task(rig.task(next), flag)
+}
+
+fn in_task<F: Future + Unpin>(mut task: Task<F>, flag: Arc<Flag>) -> Task<F> {
     // An executor takes the wake before it polls, so a wake for the last timeout is used up.
     flag.take();
-    block.flag = flag;
-    block.polled()
+    task.flag = flag;
+    task.polled()
 }
 
 #[test]
@@ -110,5 +117,24 @@ fn a_timeout_that_waits_is_not_expired_by_the_clock_before_its_turn() {
         let ((), mut waiting) = rig.race(|rig| rig.set_clock(15), |_| waiting.polled());
         assert_eq!(waiting.ended_at(), None);
         assert_eq!(rig.run(&mut waiting), Some(15));
+    });
+}
+
+#[test]
+fn a_sleep_that_takes_over_as_the_last_one_is_fired_ends_at_its_own_time() {
+    check(|rig| {
+        // Only a sleep for a limit leaves the entry as it is.
+        let next = sleep(secs(20));
+        let ((), mut next) = rig.race(|rig| rig.tick(10), |rig| after_a_sleep(rig, next));
+        assert_eq!(rig.run(&mut next), Some(20));
+    });
+}
+
+#[test]
+fn a_sleep_that_replaces_the_last_one_as_that_is_fired_ends_at_its_own_time() {
+    check(|rig| {
+        let next = sleep_until(at(20));
+        let ((), mut next) = rig.race(|rig| rig.tick(10), |rig| after_a_sleep(rig, next));
+        assert_eq!(rig.run(&mut next), Some(20));
     });
 }

@@ -7,11 +7,12 @@
 #![cfg(tickwheel_loom)]
 
 mod arming;
+mod bodiless;
 mod budgets;
 mod cancelling;
+mod clean_ups;
 mod disarming;
 mod ending;
-mod graces;
 mod idle;
 mod last_timeout;
 mod manual_clock;

@@ -1,10 +1,20 @@
-//! Shields, held and parked, against expiry and moves.
+//! Shields, and checkpoints that are parked in a block that one holds, against expiry and moves.
 
-use std::future::{Pending, Ready, pending, ready};
+use std::future::{Pending, pending};
 
-use tickwheel::{Activity, Shield, shield};
+use tickwheel::{Activity, Checkpoint, Shield, checkpoint, shield};
 
-use crate::rig::{Block, Inside, Rig, Task, at, check, secs};
+use crate::rig::{Block, Inside, Kind, Rig, TWO_THREADS, Task, at, check_on, secs};
+
+/// A shield meets the driver only in whether its clock is exact, so one kind of each will do.
+fn check(model: fn(Rig)) {
+    check_on(&[Kind::Owner, Kind::Adapter], TWO_THREADS, model);
+}
+
+/// What is parked is woken through no timer. It takes many steps, so a third preemption is left out.
+fn check_parking(model: fn(Rig)) {
+    check_on(&[Kind::Owner], 2, model);
+}
 
 /// A block that is due at 10, and a shield that holds it until dropped.
 struct Held {
@@ -39,29 +49,29 @@ impl Held {
         (Held::new(rig, inside, rig.task(scope)), handle.unwrap())
     }
 
-    /// A second shield that has given way once at 10, and that its next poll would park.
-    fn latecomer(&mut self, rig: &Rig) -> Task<Shield<Ready<()>>> {
+    /// A checkpoint that has yielded once at 10, and that its next poll would park.
+    fn stopped_checkpoint(&mut self, rig: &Rig) -> Task<Checkpoint> {
+        let Held { block, inside, .. } = self;
         rig.tick(10);
-        // Until the block has been held past its deadline, any shield may start.
-        while self.block.poll_if_woken() {}
-        let late = self
-            .inside
-            .poll(&mut self.block, rig.task(shield(ready(()))));
-        assert_eq!(late.ended_at(), None);
-        late
+        while block.poll_if_woken() {}
+        // Until a shield has ended past the deadline, a checkpoint in a held block goes on.
+        drop(inside.poll(block, rig.task(shield(pending::<()>()))));
+        let stopped = inside.poll(block, rig.task(checkpoint()));
+        assert_eq!(stopped.ended_at(), None);
+        stopped
     }
 }
 
-/// Races the poll that would park a second shield against `other`, which must let it start.
+/// Races the poll that would park a checkpoint against `other`, which must let it go on.
 fn park_against(rig: &Rig, mut held: Held, other: impl FnOnce(&Rig) + Send + 'static) {
-    let late = held.latecomer(rig);
-    // Any move unparks the block, so `other` has only the shield's own parking to go by.
+    let late = held.stopped_checkpoint(rig);
+    // Any move unparks the block, so `other` has only the checkpoint's own parking to go by.
     let deadline = held.block.future.deadline();
     deadline.reschedule(deadline.when()).unwrap();
     let park = |_: &_| (held.inside.poll(&mut held.block, late), held);
     let ((mut late, mut held), ()) = rig.race(park, other);
     if late.ended_at().is_none() {
-        assert!(late.flag.take(), "the shield is still parked");
+        assert!(late.flag.take(), "the checkpoint is still parked");
         late = held.inside.poll(&mut held.block, late);
     }
     assert_eq!(late.ended_at(), Some(10));
@@ -94,7 +104,7 @@ fn a_shield_holds_though_another_is_released_as_the_deadline_comes() {
 
 #[test]
 fn a_move_and_a_release_that_race_both_reach_a_parked_block() {
-    check(|rig| {
+    check_on(&[Kind::Owner, Kind::Adapter], 2, |rig| {
         let Held {
             mut block, shield, ..
         } = Held::deadline(&rig);
@@ -113,8 +123,8 @@ fn a_move_and_a_release_that_race_both_reach_a_parked_block() {
 }
 
 #[test]
-fn a_shield_that_parks_as_the_deadline_moves_starts() {
-    check(|rig| {
+fn a_checkpoint_that_parks_as_the_deadline_moves_goes_on() {
+    check_parking(|rig| {
         let held = Held::deadline(&rig);
         let deadline = held.block.future.deadline();
         park_against(&rig, held, move |_| deadline.reschedule(at(20)).unwrap());
@@ -122,34 +132,21 @@ fn a_shield_that_parks_as_the_deadline_moves_starts() {
 }
 
 #[test]
-fn a_shield_that_parks_as_the_scope_is_touched_starts() {
-    check(|rig| {
+fn a_checkpoint_that_parks_as_the_scope_is_touched_goes_on() {
+    check_parking(|rig| {
         let (held, activity) = Held::window(&rig);
         park_against(&rig, held, move |_| activity.touch());
     });
 }
 
 #[test]
-fn a_parked_shield_is_woken_by_a_touch_from_inside_the_scope() {
+fn a_parked_checkpoint_is_woken_by_a_touch_from_inside_the_scope() {
     check(|rig| {
         let (mut held, activity) = Held::window(&rig);
-        let late = held.latecomer(&rig);
+        let late = held.stopped_checkpoint(&rig);
         let late = held.inside.poll(&mut held.block, late);
-        assert!(!late.flag.take(), "the shield should have parked");
+        assert!(!late.flag.take(), "the checkpoint should have parked");
         held.inside.run(&mut held.block, move || activity.touch());
-        assert!(late.flag.take(), "the shield is still parked");
-    });
-}
-
-#[test]
-fn a_shield_that_parks_as_the_last_hold_goes_never_starts() {
-    check(|rig| {
-        let mut held = Held::deadline(&rig);
-        let late = held.latecomer(&rig);
-        let (mut block, inside) = (held.block, held.inside);
-        let park = move |_: &_| (inside.poll(&mut block, late), block);
-        let ((late, mut block), ()) = rig.race(park, |_| drop(held.shield));
-        assert!(late.ended_at().is_none() && late.flag.take());
-        assert_eq!(rig.run(&mut block), Some(10));
+        assert!(late.flag.take(), "the checkpoint is still parked");
     });
 }

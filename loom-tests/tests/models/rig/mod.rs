@@ -185,6 +185,11 @@ impl Rig {
         self.clock.advance_to(at(second));
     }
 
+    /// The same, by less than a second.
+    pub fn advance_clock(&self, by: Duration) {
+        self.clock.advance_to(self.clock.now() + by);
+    }
+
     /// Does what the driver has asked for by now, and no more.
     pub fn serve(&self) {
         if self.kind == Kind::Background {
@@ -226,7 +231,7 @@ impl Rig {
             // A block that is past its deadline polls itself until the turn, and real polls take time.
             polls_in_a_row += 1;
             if polls_in_a_row > FREE_POLLS {
-                self.clock.advance_to(self.clock.now() + POLL_TIME);
+                self.advance_clock(POLL_TIME);
             }
         }
     }

@@ -1,14 +1,15 @@
 //! Running a model under every schedule.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 
 use loom::thread::{Builder, JoinHandle};
+use tickwheel::Timer;
 
 /// In words. A wheel is built on the stack, and loom's default has no room for it.
 const STACK_SIZE: usize = 1 << 15;
 
-/// Loom takes more steps than this for a spin. A block with a grace needs more than its default.
+/// Loom takes more steps than this for a spin. A block with a clean-up needs more than its default.
 const MOST_BRANCHES: usize = 10_000;
 
 /// Which side of a race stays on the calling thread, and so starts first and shares its wheel.
@@ -42,7 +43,15 @@ fn spawn<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -> JoinHandl
     Builder::new().stack_size(STACK_SIZE).spawn(f).unwrap()
 }
 
+/// A child of a budget compares its timer with the background one, which is a static. If a model made
+/// that, its first execution would differ from the rest, and loom would refuse it.
+fn make_background_timer() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| loom::model(|| drop(spawn(Timer::background).join().unwrap())));
+}
+
 pub fn explore(preemptions: usize, model: impl Fn(Order) + Copy + Send + Sync + 'static) {
+    make_background_timer();
     for order in [Order::AsWritten, Order::Reversed] {
         let mut builder = loom::model::Builder::new();
         builder.preemption_bound.get_or_insert(preemptions);
