@@ -15,7 +15,7 @@ use crate::timeout::Timeout;
 /// The time on the current timer's clock.
 #[inline]
 pub fn now() -> Instant {
-    current_timer::with(Timer::now_on)
+    Timer::now_on(current_timer::unless_installed().as_ref())
 }
 
 /// Waits for `duration`, counted from this call. A duration too long to represent never ends.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::stack::{self, Role};
+use super::stack::{self, Frame, Role};
 use crate::driver::{self, Timer};
 
 /// Runs `f` with `timer` as the current one, if there is one.
@@ -16,40 +16,24 @@ fn is_installed_on_system_clock() -> bool {
     !stack::has_timer() && driver::all_on_system_clock()
 }
 
-/// Calls `f` with the current timer, and with whether a block that takes it must pass it inward.
+/// [`for_scope`], by a search.
 #[inline(never)]
-fn find<R>(f: impl FnOnce(Cow<'_, Timer>, bool) -> R) -> R {
-    let from_a_frame = stack::with_frames(|frames| {
-        let mut timers = frames.iter().filter_map(|frame| frame.timer.as_ref());
-        match timers.next_back() {
-            Some(timer) => Ok(f(Cow::Borrowed(timer), true)),
-            None => Err(f),
-        }
-    });
-    from_a_frame.unwrap_or_else(|f| {
-        let installed = driver::installed();
-        let must_pass = !installed.engine().is_on_system_clock();
-        f(installed, must_pass)
-    })
-}
-
-/// Calls `f` with the current timer, or with `None` if that is an installed one on the system clock.
-#[inline]
-pub(crate) fn with<R>(f: impl FnOnce(Option<&Timer>) -> R) -> R {
-    if is_installed_on_system_clock() {
-        return f(None);
+fn find() -> (Timer, bool) {
+    let innermost = |frames: &[Frame]| frames.iter().rev().find_map(|it| it.timer.clone());
+    if let Some(timer) = stack::with_frames(innermost) {
+        return (Timer::localize(Cow::Owned(timer)), true);
     }
-    find(|timer, _| f(Some(&timer)))
+    let installed = Timer::localize(driver::installed());
+    let must_pass = !installed.engine().is_on_system_clock();
+    (installed, must_pass)
 }
 
 /// The current timer on this thread's shard, unless it is an installed one on the system clock. That
 /// can be chosen later, when something has to wait.
 #[inline]
 pub(crate) fn unless_installed() -> Option<Timer> {
-    if is_installed_on_system_clock() {
-        return None;
-    }
-    find(|timer, must_pass| must_pass.then(|| Timer::localize(timer)))
+    let (timer, must_pass) = (!is_installed_on_system_clock()).then(find)?;
+    must_pass.then_some(timer)
 }
 
 /// The current timer on this thread's shard, and whether a block that takes it must pass it inward.
@@ -58,5 +42,5 @@ pub(crate) fn for_scope() -> (Timer, bool) {
     if is_installed_on_system_clock() {
         return (driver::choose_late(), false);
     }
-    find(|timer, must_pass| (Timer::localize(timer), must_pass))
+    find()
 }

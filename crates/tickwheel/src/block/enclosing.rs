@@ -18,11 +18,10 @@ pub(crate) fn deadline() -> u64 {
     }
     let timer = current_timer::unless_installed();
     let timer = timer.as_ref();
-    let deadline_of = |frame: &Frame| match (&frame.budget, frame.state.get(), frame.role) {
-        (Some(node), ..) => node.deadline_on(timer),
-        (_, Some(state), Role::Block) => state.deadline_on(timer),
-        (_, None, Role::Block) => Timer::translate(frame.start.when, frame.timer.as_ref(), timer),
-        _ => NEVER,
+    let deadline_of = |frame: &Frame| match (&frame.budget, frame.state.get()) {
+        (Some(node), _) => node.deadline_on(timer),
+        (_, Some(state)) if frame.role == Role::Block => state.deadline_on(timer),
+        _ => Timer::translate(frame.start().when, frame.timer.as_ref(), timer),
     };
     stack::in_sight(|frames| frames.map(deadline_of).fold(NEVER, u64::min))
 }
@@ -44,7 +43,8 @@ pub(crate) fn budget() -> Option<Arc<BudgetNode>> {
     let timer = || current_timer::for_scope().0;
     let join = |outer, inner| BudgetNode::under([Some(outer), inner], timer(), None);
     let node = nodes.reduce(|outer, inner| join(outer, Some(inner)))?;
-    if Timer::clock_of(Some(&node.timer)) == current_timer::with(Timer::clock_of) {
+    let clock = Timer::clock_of(current_timer::unless_installed().as_ref());
+    if Timer::clock_of(Some(&node.timer)) == clock {
         return Some(node);
     }
     Some(join(node, None))

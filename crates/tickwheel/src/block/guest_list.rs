@@ -89,20 +89,16 @@ impl Patience {
 }
 
 impl GuestList {
-    pub fn new_key(&mut self) -> u64 {
-        self.last_key += 1;
-        self.last_key
-    }
-
+    /// Returns its key.
     pub fn add(&mut self, list: List, guest: Arc<Guest>) -> u64 {
-        let key = self.new_key();
+        self.last_key += 1;
         if list == List::Shields {
-            self.shields.insert(key, (guest, None));
+            self.shields.insert(self.last_key, (guest, None));
         } else {
-            self.calls.insert(key, guest);
+            self.calls.insert(self.last_key, guest);
             self.note_call(0);
         }
-        key
+        self.last_key
     }
 
     pub fn note_call(&mut self, next_poll_in: u64) {

@@ -116,12 +116,18 @@ impl Block {
         if lends_more || !stack::try_push(&self.start, self.state.get_mut()) {
             self.lend(budget.as_deref_mut());
         }
-        let _pop = scopeguard::guard((self, budget), |(block, budget)| {
-            if !stack::try_pop() {
-                block.take_back(budget);
-            }
-        });
-        f()
+        let on_panic = scopeguard::guard((self, budget), |it| it.0.take_back(it.1));
+        let output = f();
+        let (block, budget) = scopeguard::ScopeGuard::into_inner(on_panic);
+        if stack::try_pop() {
+            return output;
+        } else if budget.is_some() || block.stage == Stage::OnGivenTimer {
+            block.take_back(budget);
+        } else {
+            stack::pop(Role::Block, |it| it.swap_state(block.state.get_mut()));
+            block.take_news();
+        }
+        output
     }
 
     #[inline(always)]
@@ -138,15 +144,20 @@ impl Block {
     #[inline(never)]
     fn lend(&mut self, budget: Lent<'_>) {
         stack::push(Role::Block, |frame| {
-            frame.start = self.start;
+            frame.set_start(&self.start);
             self.swap_with(budget, frame);
         });
     }
 
-    /// The code inside may have given the block a state, or stopped at a checkpoint, which opens its gate.
     #[inline(never)]
     fn take_back(&mut self, budget: Lent<'_>) {
         stack::pop(Role::Block, |frame| self.swap_with(budget, frame));
+        self.take_news();
+    }
+
+    /// The code inside may have given the block a state, or stopped at a checkpoint, which opens its gate.
+    #[inline(always)]
+    fn take_news(&mut self) {
         let Some(state) = self.state.get_mut() else {
             return;
         };

@@ -7,6 +7,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::iter::{Rev, TakeWhile};
 use std::mem::{self, ManuallyDrop};
+use std::panic::Location;
 use std::slice::Iter;
 use std::sync::Arc;
 
@@ -15,18 +16,22 @@ use super::guest::Guest;
 use super::state::{BlockState, Due, Kind, Start};
 use crate::driver::Timer;
 use crate::sync::per_thread;
-use crate::time::NEVER;
+use crate::time::{Limit, NEVER, Origin};
 
+/// `when`, `limit` and `location` are a block's [`Start`], and matter only while it has no `state`. They lie
+/// apart, or the compiler would copy two at once, which stalls the core if they have just been written.
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Frame {
-    pub role: Role,
-    /// A block's first deadline. It means nothing in another role, or once there is a `state`.
-    pub start: Start,
+    when: u64,
     /// The timer that it makes current, if any.
     pub timer: Option<Timer>,
+    limit: u64,
     pub budget: Option<Arc<BudgetNode>>,
+    location: Option<&'static Location<'static>>,
     pub state: OnceCell<Arc<BlockState>>,
     pub shield: Option<Arc<Guest>>,
+    pub role: Role,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -102,9 +107,7 @@ pub(super) fn try_push(start: &Start, state: &mut Option<Arc<BlockState>>) -> bo
             frame.swap_state(state);
             stack.empty_from.set(depth + 1);
         } else {
-            // Field by field: to copy a whole `Start` that has only just been written would stall the core.
-            (frame.start.when, frame.start.origin.limit) = (start.when, start.origin.limit);
-            frame.start.origin.location = start.origin.location;
+            frame.set_start(start);
         }
         stack.depth.set(depth + 1);
         true
@@ -219,6 +222,20 @@ pub(crate) fn is_inside(block: &Arc<BlockState>) -> bool {
 
 impl Frame {
     #[inline]
+    pub fn set_start(&mut self, Start { when, origin }: &Start) {
+        (self.when, self.limit, self.location) = (*when, origin.limit.nanos, Some(origin.location));
+    }
+
+    /// That of a block. Any other frame is never due.
+    pub fn start(&self) -> Start {
+        let location = self.location.unwrap_or(Location::caller());
+        let (limit, is_block) = (Limit { nanos: self.limit }, self.role == Role::Block);
+        let when = if is_block { self.when } else { NEVER };
+        let origin = Origin { location, limit };
+        Start { when, origin }
+    }
+
+    #[inline]
     pub fn swap_timer(&mut self, timer: &mut Option<Timer>) {
         let (more, less) = (timer.is_some() as usize, self.timer.is_some() as usize);
         with_stack(|it| it.timer_count.set(it.timer_count.get() + more - less));
@@ -236,11 +253,8 @@ impl Frame {
     /// The state of a block or call, which is moved to the heap if it isn't there yet.
     pub fn share(&self) -> &Arc<BlockState> {
         with_stack(|stack| stack.empty_from.set(stack.depth.get()));
-        let (start, kind) = match self.role {
-            Role::Call => (Start::default(), Kind::Call),
-            _ => (self.start, Kind::Timeout),
-        };
-        let new = || BlockState::new(self.timer.clone(), start, kind, self.budget.clone());
+        let (timer, budget) = (&self.timer, &self.budget);
+        let new = || BlockState::new(timer.clone(), self.start(), Kind::Timeout, budget.clone());
         self.state.get_or_init(new)
     }
 
@@ -250,7 +264,7 @@ impl Frame {
             _ = state.window().map(|it| it.end_after_touch(state.timer()));
             return state.due_by_clock();
         }
-        let due = Due::of_unshared(self.start, self.budget.as_ref());
+        let due = Due::of_unshared(self.start(), self.budget.as_ref());
         let now = || Timer::now_on(self.timer.as_ref()).as_nanos();
         (self.role == Role::Block && due.when < NEVER && due.when <= now()).then_some(due)
     }

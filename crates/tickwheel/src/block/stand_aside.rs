@@ -36,6 +36,7 @@ const BACKSTOP: u64 = 50 * MILLISECOND;
 pub(super) struct Parked {
     /// By whether each stays there even if a shield holds the block, and then by its key.
     pub wakers: BTreeMap<(bool, u64), Waker>,
+    last_key: u64,
     /// How many of the block's polls have returned, of those in which something stood aside.
     returned_polls: u64,
     /// Whether a checkpoint has stopped in the present poll.
@@ -46,6 +47,7 @@ pub(super) struct Parked {
 
 impl BlockState {
     /// Cancels the backstop, and returns whether a checkpoint has stopped for the block.
+    #[cold]
     pub(super) fn note_return_of_poll(&self) -> bool {
         self.is_awaited.store(false, Relaxed);
         let mut locked = self.locked.lock();
@@ -150,7 +152,9 @@ impl StandAside {
         let first_poll = before.filter(|it| it.1 == identity(waker)).map(|it| it.2);
 
         let mut locked = block.locked.lock();
-        let (key, parked) = (locked.guests().new_key(), &mut locked.guests().parked);
+        let parked = &mut locked.guests().parked;
+        let key = parked.last_key + 1;
+        parked.last_key = key;
         let first_poll = first_poll.unwrap_or(parked.returned_polls);
         let seat = Seat::new(&block, List::Parked(even_if_held), key);
         self.parked = Some((seat, identity(&clone), first_poll));

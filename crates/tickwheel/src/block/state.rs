@@ -79,22 +79,14 @@ pub(super) struct Start {
     pub origin: Origin,
 }
 
-impl Default for Start {
-    fn default() -> Start {
-        let (when, origin) = (NEVER, Origin::caller(Limit::NONE));
-        Start { when, origin }
-    }
-}
-
 pub(crate) enum Kind {
-    /// With a parent it is a `Budget::run`, which is due once that has ended.
+    /// With a parent it is a `Budget::run`, which is due once that has ended. An `interruptible` has one with
+    /// no deadline, to list the shields and calls inside it.
     Timeout,
     /// An idle scope, whose deadline is its total.
     Idle(Window),
     /// A `Budget::child`.
     Bodiless,
-    /// An `interruptible`. It has a state only to list the shields and calls inside it.
-    Call,
     /// The limit of a clean-up, which nothing inside can hold or hear of.
     CleanUp,
 }
@@ -225,7 +217,6 @@ impl BlockState {
         Timer::translate(ticks(self.when()), Some(self.timer()), timer)
     }
 
-    #[inline]
     pub(super) fn is_run(&self) -> bool {
         self.parent.is_some() && matches!(self.kind, Kind::Timeout)
     }
