@@ -120,9 +120,9 @@ impl Block {
         };
         self.gate.poll(&question, |tick| {
             registration.wait(timer, || tick, waker);
-            // A handle that moved the deadline just before this found no waker in the wheel to move.
-            if state.is_some_and(|it| it.next_due() != due) {
-                waker.wake_by_ref();
+            // A handle that made the deadline earlier just before this found no waker to move.
+            if let Some(state) = state.filter(|it| it.next_due().when < due.when) {
+                registration.hasten(timer, || state.next_due().when);
             }
         })
     }
