@@ -92,6 +92,11 @@ impl Proof {
             _ => Proof::LookAtIo,
         }
     }
+
+    #[inline]
+    fn needs_turn(self) -> bool {
+        matches!(self, Proof::Turn | Proof::LookAtIo)
+    }
 }
 
 /// The deadline that a gate is asked about, and the poll in which it is asked.
@@ -269,7 +274,7 @@ impl Gate {
         };
         // Only this starts the gate again, so a move to a time that has also passed gains nothing.
         if !has_come {
-            self.stage = if is_exact || matches!(proof, Proof::None | Proof::Clock) {
+            self.stage = if is_exact || !proof.needs_turn() {
                 Stage::WaitingByClock
             } else {
                 Stage::Waiting { polls: 1 }
@@ -282,7 +287,7 @@ impl Gate {
     #[inline(never)]
     fn decide_overdue(&mut self, question: &Question<'_>, is_exact: bool) -> Result<(), NotYet> {
         let (engine, proof) = (question.timer.engine(), question.proof);
-        let goes_by_clock = is_exact || matches!(proof, Proof::None | Proof::Clock);
+        let goes_by_clock = is_exact || !proof.needs_turn();
         if proof == Proof::Turn {
             if !goes_by_clock && !self.is_new() {
                 self.wait_for_turn(question)?;
